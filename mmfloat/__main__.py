@@ -1,0 +1,5 @@
+import sys
+
+from mmfloat.cli import main
+
+sys.exit(main())

@@ -1,0 +1,47 @@
+"""The `mmfloat` command. Each module imports what is slow only once its command runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from mmfloat import __version__
+from mmfloat.cli import demo, evaluate, info, test, train
+from mmfloat.errors import UserError
+
+COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mmfloat", description="Find floating litter in drone, bridge and boat imagery.")
+    parser.add_argument("--version", action="version", version=f"mmfloat {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    as_json = getattr(args, "json", False)
+    try:
+        # With --json, whatever a command or a library prints goes to standard error.
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            result = args.run(args)
+    except UserError as error:
+        print(f"mmfloat: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"mmfloat: {f'{error.filename}: {error.strerror}' if error.filename else error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mmfloat: interrupted. Training can be continued with --resume.", file=sys.stderr)
+        return 130
+    if as_json and result.value is not None:
+        print(json.dumps(result.value, indent=2))
+    elif result.text:
+        print(result.text)
+    return result.status

@@ -1,0 +1,75 @@
+"""Options and results that several commands share."""
+
+import argparse
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmfloat.errors import UserError
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str = ""
+    value: Any = None  # what --json prints in place of the text
+    status: int = 0
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not '{text}'")
+    return int(text)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON value instead of text")
+
+
+def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", metavar="S", help="the split to score (default: val, or the only one)")
+    parser.add_argument("--protocol", choices=("coco", "paper"), help="how to match and integrate (default: coco)")
+    parser.add_argument("--max-detections", type=positive, metavar="N", help="per image (default: 300)")
+    add_json(parser)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", metavar="PATH", help="a data set's folder or label file (default: the config's)")
+    parser.add_argument("--img-size", type=positive, metavar="N", help="the long side that images are resized to")
+    parser.add_argument("--work-dir", metavar="DIR", help="where to write (default: work_dirs/CONFIG)")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override config settings"
+    )
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
+
+
+def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
+    """--cfg-options, then the run options and `flags` that were given, by dotted setting name."""
+    from mmengine.config import DictAction
+
+    values = {}
+    for option in args.cfg_options:
+        key, separator, text = option.partition("=")
+        if not separator:
+            raise UserError(f"--cfg-options takes KEY=VALUE, not '{option}'.")
+        try:
+            values[key] = DictAction._parse_iterable(text)
+        except AssertionError as error:
+            raise UserError(f"The brackets in --cfg-options '{option}' do not match.") from error
+    flags = {
+        "data.root": args.data,
+        "img_scale": args.img_size,
+        "work_dir": args.work_dir,
+        "launcher": args.launcher,
+    } | flags
+    return values | {key: value for key, value in flags.items() if value is not None}
+
+
+def unused_folder(wanted: Path) -> Path:
+    names = (wanted.name if number == 1 else f"{wanted.name}_{number}" for number in itertools.count(1))
+    return next(wanted.with_name(name) for name in names if not wanted.with_name(name).exists())
+
+
+def require_empty(folder: Path, option: str) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty. Give {option} a new folder, so that nothing is overwritten.")

@@ -1,0 +1,42 @@
+"""Train, score and draw on generated water scenes. Needs no download."""
+
+import argparse
+from pathlib import Path
+
+from mmfloat.cli.common import Result, positive, require_empty, unused_folder
+
+SCENES = {"train": 240, "val": 41}
+NOTICE = "These scenes are generated: the scores show that training works, not how accurate mmfloat is on real water."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="a new folder (default: work_dirs/demo)")
+    parser.add_argument("--epochs", type=positive, default=6, metavar="N", help="default: %(default)s")
+    parser.add_argument("--scenes-only", type=Path, metavar="DIR", help="only write the scenes, as a COCO data set")
+
+
+def run(args: argparse.Namespace) -> Result:
+    from mmfloat.datasets.scenes import write_scenes
+
+    print(NOTICE, flush=True)
+    if args.scenes_only:
+        write_scenes(args.scenes_only, SCENES)
+        return Result(f"Wrote {sum(SCENES.values())} generated scenes to {args.scenes_only}.")
+
+    from mmfloat.engine.config import load_config
+    from mmfloat.engine.runner import FloatRunner
+
+    folder = args.work_dir or unused_folder(Path("work_dirs", "demo"))
+    require_empty(folder, "--work-dir")
+    write_scenes(folder / "scenes", SCENES)
+    settings = {
+        "data.root": str(folder / "scenes"),
+        "work_dir": str(folder),
+        "img_scale": 512,
+        "train_cfg.max_epochs": args.epochs,
+        "train_cfg.val_interval": 1,
+        "train_dataloader.sampler.crops_per_epoch": 1600,
+        "train_dataloader.sampler.crop_size": 128,
+    }
+    FloatRunner.from_cfg(load_config("yolov8_hsh_crops", settings)).train()
+    return Result(f"See {folder / 'predictions.jpg'} for what it found and missed.\n{NOTICE}")

@@ -1,0 +1,1 @@
+"""Label formats, checks, the registered data set, augmentation and generated scenes."""

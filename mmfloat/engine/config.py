@@ -1,0 +1,122 @@
+"""Loading a config so that every setting in it, and every override, either takes effect or is refused."""
+
+import ast
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config, ConfigDict
+
+from mmfloat import upstream
+from mmfloat.engine.settings import SECTIONS, check_settings
+from mmfloat.errors import UserError, suggest
+from mmfloat.models.build import components, with_classes
+from mmfloat.upstream import CONFIG_ROOT
+
+# MMYOLO's habitual variables, which do nothing in its child configs, and the one setting that each stands for.
+SHORTHANDS = {
+    "max_epochs": "train_cfg.max_epochs",
+    "batch_size": "train_dataloader.batch_size",
+    "train_batch_size_per_gpu": "train_dataloader.batch_size",
+    "data_root": "data.root",
+}
+
+
+def shipped_configs() -> dict[str, Path]:
+    paths = (path.relative_to(CONFIG_ROOT) for path in sorted(CONFIG_ROOT.rglob("*.py")))
+    return {path.with_suffix("").as_posix(): CONFIG_ROOT / path for path in paths if path.parts[0] != "_base_"}
+
+
+def find_config(name: str | Path) -> Path:
+    """A path, or the name of a shipped config."""
+    if Path(name).is_file():
+        return Path(name)
+    shipped, key = shipped_configs(), str(name).removeprefix("configs/").removesuffix(".py")
+    if key not in shipped:
+        raise UserError(f"'{name}' is neither a config file nor a shipped config. {suggest(key, shipped)}")
+    return shipped[key]
+
+
+def _assign(settings: Any, dotted: str, value: Any, create: bool = False) -> None:
+    *parents, last = dotted.split(".")
+    try:
+        for key in parents:
+            if isinstance(settings, list):
+                settings = settings[int(key)]
+            elif create:
+                settings = settings.setdefault(key, ConfigDict())
+            elif key not in settings:
+                raise UserError(f"The override '{dotted}' matches no setting. {suggest(key, settings)}")
+            else:
+                settings = settings[key]
+        settings[int(last) if isinstance(settings, list) else last] = value
+    except (IndexError, TypeError, ValueError) as error:
+        raise UserError(f"The override '{dotted}' matches no setting.") from error
+
+
+def _names_read(path: Path) -> set[str]:
+    nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" else []
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    return names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+def _read(path: Path) -> Config:
+    helper_names: set[str] = set()
+
+    def visit(file: Path, settings: dict) -> None:
+        helper_names.update(_names_read(file))
+        for shorthand in SHORTHANDS.keys() & settings.keys() if "runner_type" in settings else ():
+            _assign(settings, SHORTHANDS[shorthand], settings.pop(shorthand), create=True)
+
+    try:
+        with upstream.visiting_config_files(lambda file: file, visit):
+            cfg = Config.fromfile(path, lazy_import=False)
+    except UserError:
+        raise
+    except Exception as error:  # a config is the user's own code
+        raise UserError(f"{path} cannot be loaded: {type(error).__name__}: {error.__cause__ or error}") from error
+    # Variables that the files only use to work out settings are not settings.
+    for name in (helper_names & cfg.keys()) - SECTIONS:
+        del cfg[name]
+    return cfg
+
+
+def load_model_settings(name: str | Path) -> dict:
+    """The model of any config, MMYOLO's own included."""
+    path = find_config(name)
+    cfg = _read(path)
+    if cfg.get("runner_type") == "FloatRunner":
+        cfg = _finish(cfg, path)
+    elif "model" not in cfg:
+        raise UserError(f"{path} has no 'model'.")
+    return with_classes(cfg.model, cfg.num_classes) if cfg.get("num_classes") else cfg.model
+
+
+def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """`overrides` maps dotted names to values, as --cfg-options does."""
+    path = find_config(name)
+    cfg = _read(path)
+    if cfg.get("runner_type") != "FloatRunner" or not {"model", "data"} <= cfg.keys():
+        raise UserError(
+            f"{path} is not a complete mmfloat config. Start it from one, as in "
+            "_base_ = 'mmfloat::yolov8_hsh_crops.py'."
+        )
+    for dotted, value in (overrides or {}).items():
+        _assign(cfg, SHORTHANDS.get(dotted, dotted), value)
+    return _finish(cfg, path)
+
+
+def _finish(cfg: Config, path: Path) -> Config:
+    # MMYOLO's habit is a (width, height) pair. Frames keep their shape here, so only the long side matters.
+    if isinstance(cfg.get("img_scale"), tuple | list):
+        cfg.img_scale = max(cfg.img_scale)
+    try:
+        check_settings(cfg)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    defaults = cfg.pop("component_defaults", {})
+    for component in components(cfg.model):
+        for key, value in defaults.get(component["type"], {}).items():
+            component.setdefault(key, value)
+    cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))
+    return cfg

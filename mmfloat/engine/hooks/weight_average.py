@@ -1,0 +1,55 @@
+"""The exponential moving average (EMA) of the weights, which is what gets validated and saved."""
+
+import math
+from typing import Any
+
+import torch
+from mmengine.dist import broadcast
+from mmengine.hooks import Hook
+from mmyolo.registry import HOOKS
+
+
+@HOOKS.register_module()
+class WeightAverageHook(Hook):
+    """After update t, the average keeps `decay * (1 - exp(-t / ramp_updates))` of itself."""
+
+    def __init__(self, decay: float = 0.9999, ramp_updates: float = 2000) -> None:
+        self.decay, self.ramp_updates = decay, ramp_updates
+        self.updates = 0
+        self.average: dict[str, torch.Tensor] = {}
+
+    def before_train(self, runner: Any) -> None:
+        self._live = {name: value for name, value in runner.detector.state_dict().items() if value.is_floating_point()}
+        self.average = {
+            name: torch.empty_like(value).copy_(self.average.get(name, value)) for name, value in self._live.items()
+        }
+
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        if runner.optim_wrapper.should_update():
+            self.updates += 1
+            keep = self.decay * (1 - math.exp(-self.updates / self.ramp_updates))
+            torch._foreach_lerp_(list(self.average.values()), list(self._live.values()), 1 - keep)
+
+    def after_train_epoch(self, runner: Any) -> None:
+        # Each rank has averaged its own batch statistics.
+        for name, _ in runner.detector.named_buffers():
+            if name in self.average:
+                broadcast(self.average[name])
+
+    def before_val(self, runner: Any) -> None:
+        self._swap()
+
+    def after_val(self, runner: Any) -> None:
+        self._swap()
+
+    def _swap(self) -> None:
+        for name, live in self._live.items():
+            held = live.clone()
+            live.copy_(self.average[name])
+            self.average[name] = held
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        checkpoint["ema"] = {"updates": self.updates, "state_dict": self.average}
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        self.updates, self.average = checkpoint["ema"]["updates"], checkpoint["ema"]["state_dict"]

@@ -1,0 +1,232 @@
+"""mmengine's Runner, bound to a data set and fitted with mmfloat's batches, optimiser and checkpoints."""
+
+import copy
+import json
+import logging
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from mmengine import Config
+from mmengine.dist import is_main_process
+from mmengine.runner import Runner
+from mmyolo.registry import DATA_SAMPLERS, DATASETS, OPTIM_WRAPPERS, RUNNERS
+
+from mmfloat import __version__, upstream
+from mmfloat.datasets.augment import TrainBatches
+from mmfloat.datasets.cache import FrameCache, default_budget
+from mmfloat.datasets.dataset import FrameBatches
+from mmfloat.datasets.labels import LabelledData
+from mmfloat.engine import hardware, loop, optimiser, work_dir  # noqa: F401
+from mmfloat.engine.checkpoint import differences, read_checkpoint, read_weights, write_checkpoint
+from mmfloat.engine.hooks import progress, results, schedules, weight_average  # noqa: F401
+from mmfloat.engine.run_data import data_for_scoring, data_for_training
+from mmfloat.errors import UserError
+from mmfloat.evaluation.scoring import Evaluation
+from mmfloat.inference.model_file import ModelInfo, load_weights
+from mmfloat.models.build import build_detector, with_classes
+
+# mmengine's own defaults, which wait for the device in every step or pickle objects into checkpoints.
+_STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+# What must be the same for a resumed run to be the same run.
+_DEFINING = ("model", "img_scale", "train_dataloader", "optim_wrapper", "randomness")
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))
+
+
+@RUNNERS.register_module()
+class FloatRunner(Runner):
+    def __init__(self, cfg: Config, data: LabelledData, training: bool) -> None:
+        self.data = data
+        self.history: list[dict[str, Any]] = []
+        self._resume_from: Path | None = None
+        self._checkpoint: dict[str, Any] | None = None
+        self._start_weights: tuple[dict, Path] | None = None
+        self.held_out: list[str] = []
+        upstream.join_process_group(cfg.get("launcher", "none"))
+        hardware.reuse_freed_memory()
+        cfg.model = with_classes(cfg.model, len(data.classes))
+        hooks = cfg.default_hooks if training else {"logger": cfg.default_hooks.get("logger")}
+        training_parts = ("train_dataloader", "train_cfg", "optim_wrapper", "custom_hooks") if training else ()
+        super().__init__(
+            cfg.model,
+            cfg.work_dir,
+            **{key: copy.deepcopy(cfg.get(key)) for key in (*training_parts, "val_dataloader", "val_evaluator")},
+            val_cfg={},
+            default_hooks=dict.fromkeys(_STOCK_HOOKS) | {name: hook for name, hook in hooks.items() if hook},
+            launcher=cfg.get("launcher", "none"),
+            log_level=cfg.get("log_level", "INFO"),
+            visualizer=cfg.get("visualizer"),
+            default_scope="mmyolo",
+            randomness=dict(cfg.randomness),
+            cfg=cfg,
+        )
+        self._console.setLevel(self._console_level)
+
+    @classmethod
+    def from_cfg(cls, cfg: Config, overwrite: bool = False, new_length: bool = False) -> Self:
+        """A runner to `train()`. `cfg.resume` is a flag or a checkpoint; `new_length` lets it change the epochs."""
+        cfg = copy.deepcopy(cfg)
+        resume_from = work_dir.checkpoint_to_resume(Path(cfg.work_dir), cfg.get("resume", False), overwrite)
+        checkpoint = read_checkpoint(resume_from) if resume_from else None
+        data, held_out = data_for_training(cfg)
+        start_weights = None
+        if resume_from and checkpoint:
+            data = data.with_classes_of(checkpoint["model"]["classes"], resume_from)
+        elif cfg.get("load_from"):
+            weights, info = read_weights(Path(cfg.load_from))
+            data, start_weights = data.with_classes_of(info.classes, cfg.load_from), (weights, Path(cfg.load_from))
+        runner = cls(cfg, data, training=True)
+        runner._resume_from, runner._checkpoint, runner._start_weights = resume_from, checkpoint, start_weights
+        runner.held_out = held_out
+        if checkpoint:
+            runner._refuse_other_run(checkpoint, new_length)
+        return runner
+
+    @classmethod
+    def for_scoring(cls, cfg: Config, model_file: Path, keep_img_scale: bool = False) -> Self:
+        """A runner to `val()` trained weights, at the size they were trained for unless `keep_img_scale`."""
+        cfg = copy.deepcopy(cfg)
+        weights, info = read_weights(model_file)
+        cfg.img_scale = cfg.img_scale if keep_img_scale else info.img_scale
+        runner = cls(cfg, data_for_scoring(cfg, info, model_file), training=False)
+        runner._start_weights = weights, model_file
+        return runner
+
+    @property
+    def detector(self) -> Any:
+        return self.model.module if self.distributed else self.model
+
+    @property
+    def images_per_step(self) -> int:
+        return self.train_dataloader.batch_size * self.world_size
+
+    @property
+    def latest_evaluation(self) -> Evaluation:
+        return self.val_evaluator.metrics[0].latest
+
+    def model_info(self, score_threshold: float | None) -> ModelInfo:
+        classes = list(self.data.classes)
+        return ModelInfo(_plain(self.cfg.model), classes, self.cfg.img_scale, score_threshold, self.held_out)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """Until the runner is built, mmengine's account of its parts goes to the log file alone."""
+        logger = super().build_logger(*args, **kwargs)
+        self._console = logger.handlers[0]
+        self._console_level = self._console.level
+        self._console.setFormatter(logging.Formatter("%(message)s"))
+        self._console.setLevel(logging.ERROR)
+        return logger
+
+    def _log_env(self, env_cfg: dict) -> None:
+        # mmengine's report runs compilers to ask their versions.
+        self.logger.info(f"mmfloat {__version__}, torch {torch.__version__}, seed {self.seed}")
+
+    def dump_config(self) -> None:
+        """The log folder has a copy. mmengine's second one would overwrite a config kept in the work folder."""
+
+    def build_model(self, model: dict) -> Any:
+        return build_detector(model)
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: Any) -> Any:
+        model = model.to(hardware.training_device())
+        return (
+            upstream.wrap_for_ranks(model, self.cfg.get("find_unused_parameters", False)) if self.distributed else model
+        )
+
+    def build_dataloader(self, dataloader: dict, seed: int | None = None, diff_rank_seed: bool = False) -> Any:
+        settings = dict(dataloader, rank=self.rank, world_size=self.world_size)
+        img_scale = self.cfg.img_scale
+        dataset = DATASETS.build({**settings.pop("dataset"), "data": self.data, "img_scale": img_scale})
+        if "sampler" not in settings:
+            return FrameBatches(dataset, **settings)
+        frames = FrameCache(dataset.images, img_scale, default_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+        derived = {"frames": frames, "img_scale": img_scale, "seed": seed, "max_epochs": self.cfg.train_cfg.max_epochs}
+        sampler = DATA_SAMPLERS.build({**settings.pop("sampler"), **derived})
+        return TrainBatches(dataset, sampler, device=hardware.training_device(), **settings)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        if not isinstance(optim_wrapper, dict):
+            return optim_wrapper
+        run = {
+            "batches_per_epoch": len(self.train_dataloader),
+            "epochs": self.max_epochs,
+            "samples": self.train_dataloader.sampler.samples_per_epoch,
+            "num_classes": len(self.data.classes),
+        }
+        return OPTIM_WRAPPERS.build(
+            {**optim_wrapper, "model": self.detector, "batch_size": self.images_per_step, "run": run}
+        )
+
+    def _init_model_weights(self) -> None:
+        super()._init_model_weights()
+        self.detector.fit_to_run(self.train_dataloader.sampler.canvas_size, self.max_iters)
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        self._has_loaded = True
+        if self._start_weights:
+            load_weights(self.detector, *self._start_weights)
+        if self._train_loop is None:
+            return
+        if self._resume_from and (checkpoint := self._checkpoint):
+            load_weights(self.detector, checkpoint["state_dict"], self._resume_from)
+            self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+            self.train_loop.start_at(checkpoint["meta"]["epoch"], checkpoint["meta"]["stopped"])
+            self.history = checkpoint["history"]
+            self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+            self._checkpoint = None
+            state = "had already finished" if self.train_loop.finished else "continues"
+            self.logger.info(f"The run in {self._resume_from} {state} after epoch {self.epoch}.")
+        self._start_run()
+
+    def _start_run(self) -> None:
+        batches, wrapper = self.train_dataloader, self.optim_wrapper
+        self.logger.info(
+            f"Data: {len(batches.dataset)} training and {len(self.val_dataloader.dataset)} validation images from "
+            f"{self.data.root}. Classes: {', '.join(self.data.classes)}\n"
+            f"Run: {self.max_epochs} epochs of {len(batches)} batches of {self.images_per_step} at "
+            f"{batches.sampler.canvas_size} px, {type(wrapper.optimizer).__name__} every {wrapper.accumulation}, "
+            f"{'bfloat16' if wrapper.mixed_precision else 'float32'} on {self.world_size} x {wrapper.device.type}"
+        )
+        if not self.train_loop.finished:
+            batches.sampler.frames.fill(batches.num_workers)
+            # A damaged validation image should not wait until the first validation to stop the run.
+            FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).fill(batches.num_workers)
+        if is_main_process():
+            work_dir.prepare(Path(self.work_dir), self._resume_from)
+
+    def _defining_settings(self) -> dict[str, Any]:
+        settings = _plain({key: self.cfg[key] for key in _DEFINING})
+        settings["train_dataloader"].pop("num_workers", None)
+        settings["optim_wrapper"].pop("mixed_precision", None)
+        hooks = {name: self.cfg.default_hooks.get(name) for name in ("param_scheduler", "drop_path", "ema")}
+        images = {name: len(images) for name, images in self.data.splits.items()}
+        return settings | _plain({"default_hooks": hooks, "images": images, "epochs": self.cfg.train_cfg.max_epochs})
+
+    def _refuse_other_run(self, checkpoint: dict[str, Any], new_length: bool) -> None:
+        for name, before, now in differences(checkpoint["settings"], self._defining_settings()):
+            if not (name == "epochs" and new_length and now > checkpoint["meta"]["epoch"]):
+                raise UserError(
+                    f"{self._resume_from} was trained with {name} = {before}, but this run has {now}. "
+                    "Repeat the options that the run was started with; only --epochs may be raised."
+                )
+
+    def save_progress(self) -> None:
+        if not is_main_process():
+            return
+        checkpoint = {
+            "meta": {"epoch": self.epoch, "iter": self.iter, "stopped": self.train_loop.stop_training},
+            "model": asdict(self.model_info(None)),
+            "settings": self._defining_settings(),
+            "state_dict": dict(self.detector.state_dict()),
+            "optimizer": self.optim_wrapper.state_dict(),
+            "history": self.history,
+        }
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        write_checkpoint(Path(self.work_dir, work_dir.CHECKPOINT), checkpoint)

@@ -1,0 +1,39 @@
+"""The files of a run's folder, and not losing them."""
+
+import shutil
+from pathlib import Path
+
+from mmfloat.errors import UserError
+
+CHECKPOINT = "checkpoint.pth"
+METRICS = "metrics.json"
+SPLIT = "split.json"
+MODELS = ("best.safetensors", "last.safetensors")
+RESULTS = (CHECKPOINT, METRICS, *MODELS)
+
+
+def checkpoint_to_resume(folder: Path, resume: bool | str, overwrite: bool) -> Path | None:
+    """Refuses a run that would replace results in `folder` that it does not continue."""
+    own = folder / CHECKPOINT
+    checkpoint = Path(resume) if isinstance(resume, str) else own if resume and own.exists() else None
+    if overwrite or (checkpoint and checkpoint.resolve() == own.resolve()):
+        return checkpoint
+    if present := [name for name in RESULTS if (folder / name).exists()]:
+        continuing = "continue that run with --resume, " if own.exists() else ""
+        raise UserError(
+            f"{folder} already holds a run's results ({', '.join(present)}). Choose another --work-dir, "
+            f"{continuing}or replace them with --overwrite."
+        )
+    return checkpoint
+
+
+def prepare(folder: Path, checkpoint: Path | None) -> None:
+    """Leaves in `folder` only results that belong to the run about to start."""
+    if checkpoint and checkpoint.resolve().parent == folder.resolve():
+        return
+    for name in (*RESULTS, SPLIT):
+        (folder / name).unlink(missing_ok=True)
+    for name in MODELS if checkpoint else ():
+        assert checkpoint
+        if checkpoint.with_name(name).exists():
+            shutil.copyfile(checkpoint.with_name(name), folder / name)

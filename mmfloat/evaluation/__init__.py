@@ -1,0 +1,1 @@
+"""Matching, metrics, plots and the registered evaluator."""

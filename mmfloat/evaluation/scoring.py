@@ -1,0 +1,140 @@
+"""All of a split's figures, from its labels and detections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mmfloat.datasets.labels import LabelledImage
+from mmfloat.errors import UserError, suggest
+from mmfloat.evaluation import curves
+from mmfloat.evaluation.matching import (
+    FALSE_ALARM,
+    SIZE_BANDS,
+    UNSCORED,
+    Boxes,
+    coco_ap_by_size,
+    match_coco,
+    match_paper,
+)
+from mmfloat.ops.detections import Detections
+
+PROTOCOLS = {"coco": (match_coco, curves.coco_curve), "paper": (match_paper, curves.paper_curve)}
+MAX_DETECTIONS = 300
+_AT_75 = 5
+# The overall figure that each per-class figure is averaged into.
+_OVERALL = {"AP": "mAP", "AP50": "mAP50", "AP75": "mAP75"} | {f"AP_{band}": f"mAP_{band}" for band in SIZE_BANDS}
+_OVERALL |= {key: key for key in ("precision", "recall", "f1", "miss_rate", "miss_rate_floor")}
+
+
+def check_protocol(protocol: str) -> None:
+    if protocol not in PROTOCOLS:
+        raise UserError(f"There is no protocol '{protocol}'. {suggest(protocol, PROTOCOLS)}")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    images: Sequence[LabelledImage]
+    classes: Sequence[str]
+    truth: Boxes
+    found: Boxes
+    outcome: np.ndarray  # see match_coco
+    pr_curves: dict[str, np.ndarray]  # precision at IoU 0.5 over curves.RECALL_POINTS
+    metrics: dict[str, Any]
+
+    def confusion(self) -> np.ndarray:
+        """Counts by true class (rows) and predicted class at the score threshold; the last of each is background."""
+        found = self.found[self.found.scores >= self.metrics["score_threshold"]]
+        unnamed = (replace(boxes, labels=np.zeros_like(boxes.labels)) for boxes in (self.truth, found))
+        rows = PROTOCOLS[self.metrics["protocol"]][0](next(unnamed), next(unnamed), 1)[0]
+        background = len(self.classes)
+        matrix = np.zeros((background + 1, background + 1), np.int64)
+        np.add.at(matrix, (self.truth.labels[rows[rows >= 0]], found.labels[rows >= 0]), 1)
+        np.add.at(matrix, (background, found.labels[rows == FALSE_ALARM]), 1)
+        missed = ~self.truth.ignored
+        missed[rows[rows >= 0]] = False
+        np.add.at(matrix, (self.truth.labels[missed], background), 1)
+        return matrix
+
+
+def _capped(found: Boxes, groups: np.ndarray, limit: int) -> Boxes:
+    """The first `limit` detections of each group."""
+    order = np.argsort(groups, kind="stable")
+    rank = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return found[np.sort(order[rank < limit])]
+
+
+def average_precisions(outcome: np.ndarray, objects: int, protocol: str) -> np.ndarray:
+    """AP at each IoU threshold, from the outcomes of one class's detections, best first."""
+    integrate = PROTOCOLS[protocol][1]
+    return np.array([integrate(*curves.precision_recall(row[row != UNSCORED] >= 0, objects))[1] for row in outcome])
+
+
+def _paper_ap_by_size(truth: Boxes, found: Boxes, outcome: np.ndarray, ranked: Sequence[np.ndarray]) -> np.ndarray:
+    ap = np.full((len(SIZE_BANDS), len(ranked)), np.nan)
+    for row, band in zip(ap, SIZE_BANDS.values(), strict=True):
+        counted = truth.in_band(band) & ~truth.ignored
+        # A hit belongs to its object's band, and a false alarm to its own.
+        banded = np.where(np.where(outcome >= 0, counted[outcome.clip(0)], found.in_band(band)), outcome, UNSCORED)
+        for label, objects in zip(*np.unique(truth.labels[counted], return_counts=True), strict=True):
+            row[label] = average_precisions(banded[:, ranked[label]], objects, "paper").mean()
+    return ap
+
+
+def evaluate(
+    images: Sequence[LabelledImage],
+    classes: Sequence[str],
+    detections: Sequence[Detections],
+    protocol: str = "coco",
+    max_detections: int = MAX_DETECTIONS,
+) -> Evaluation:
+    """Figures are fractions, averaged over the classes that have objects; the other classes' are None."""
+    check_protocol(protocol)
+    match, integrate = PROTOCOLS[protocol]
+    truth, found = Boxes.of_labels(images), Boxes.of_detections(detections)
+    # COCO caps each class of an image, the paper's evaluator the image as a whole.
+    found = _capped(found, found.images * len(classes) + found.labels * (protocol == "coco"), max_detections)
+    outcome = match(truth, found, len(classes))
+    objects = np.bincount(truth.labels[~truth.ignored], minlength=len(classes))
+    best_first = np.argsort(-found.scores, kind="stable")
+    ranked = [best_first[found.labels[best_first] == label] for label in range(len(classes))]
+
+    per_class: dict[str, dict[str, Any]] = {
+        name: {"objects": int(count), **dict.fromkeys(_OVERALL)} for name, count in zip(classes, objects, strict=True)
+    }
+    pr_curves, by_score = {}, {}
+    if objects.any():
+        by_size = (
+            coco_ap_by_size(truth, found, len(classes))
+            if protocol == "coco"
+            else _paper_ap_by_size(truth, found, outcome, ranked)
+        )
+    for label in np.flatnonzero(objects):
+        name, rows = classes[label], ranked[label]
+        ap = average_precisions(outcome[:, rows], objects[label], protocol)
+        rows = rows[outcome[0, rows] != UNSCORED]
+        hits = outcome[0, rows] >= 0
+        precision, recall = curves.precision_recall(hits, objects[label])
+        pr_curves[name] = integrate(precision, recall)[0]
+        by_score[name] = curves.over_scores(found.scores[rows], precision, recall)
+        figures = per_class[name]
+        figures.update(AP=float(ap.mean()), AP50=float(ap[0]), AP75=float(ap[_AT_75]))
+        figures["miss_rate_floor"] = float(1 - hits.sum() / objects[label])
+        for band, value in zip(SIZE_BANDS, by_size[:, label].tolist(), strict=True):
+            figures[f"AP_{band}"] = None if np.isnan(value) else value
+
+    threshold = None
+    if by_score:
+        point = curves.best_point(np.mean([values[2] for values in by_score.values()], axis=0))
+        threshold = float(curves.SCORE_POINTS[point])
+        for name, values in by_score.items():
+            at_precision, at_recall, f1 = values[:, point].tolist()
+            per_class[name].update(precision=at_precision, recall=at_recall, f1=f1, miss_rate=1 - at_recall)
+
+    metrics: dict[str, Any] = {"protocol": protocol, "images": len(images), "objects": int(objects.sum())}
+    for key, overall in _OVERALL.items():
+        values = [figures[key] for figures in per_class.values() if figures[key] is not None]
+        metrics[overall] = float(np.mean(values)) if values else None
+    metrics.update(score_threshold=threshold, per_class=per_class)
+    return Evaluation(images, classes, truth, found, outcome, pr_curves, metrics)

@@ -1,0 +1,41 @@
+"""Metrics as text."""
+
+from typing import Any
+
+from prettytable import PrettyTable
+
+from mmfloat.evaluation.matching import SIZE_BANDS
+
+# Heading, key in a class's figures, key in the overall ones.
+_COLUMNS = (
+    ("AP50-95", "AP", "mAP"),
+    ("AP50", "AP50", "mAP50"),
+    ("AP75", "AP75", "mAP75"),
+    ("P", "precision", "precision"),
+    ("R", "recall", "recall"),
+    ("F1", "f1", "f1"),
+    ("miss", "miss_rate", "miss_rate"),
+    ("miss floor", "miss_rate_floor", "miss_rate_floor"),
+)
+
+
+def fraction(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def metrics_table(metrics: dict[str, Any]) -> str:
+    table = PrettyTable(["class", "objects", *(heading for heading, _, _ in _COLUMNS)], align="r")
+    table.align["class"] = "l"
+    table.add_row(["all", metrics["objects"], *(fraction(metrics[key]) for _, _, key in _COLUMNS)], divider=True)
+    for name, figures in metrics["per_class"].items():
+        table.add_row([name, figures["objects"], *(fraction(figures[key]) for _, key, _ in _COLUMNS)])
+    sizes = ", ".join(f"{band} {fraction(metrics[f'mAP_{band}'])}" for band in SIZE_BANDS)
+    return "\n".join(
+        [
+            f"Protocol {metrics['protocol']}, {metrics['images']} images",
+            table.get_string(),
+            f"mAP50-95 by size: {sizes}",
+            f"P, R, F1 and miss are at the best-F1 score, {fraction(metrics['score_threshold'])}; "
+            "the miss floor counts every detection.",
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Model files, and running the models in them."""

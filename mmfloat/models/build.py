@@ -1,0 +1,38 @@
+"""Building a detector from its settings."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from mmengine import ConfigDict, DefaultScope
+from mmyolo.registry import MODELS
+
+from mmfloat.errors import UserError
+
+
+def components(settings: Any) -> Iterator[dict]:
+    """Every dict with a `type` in nested settings."""
+    if isinstance(settings, dict):
+        if "type" in settings:
+            yield settings
+        settings = list(settings.values())
+    if isinstance(settings, list | tuple):
+        for value in settings:
+            yield from components(value)
+
+
+def with_classes(settings: dict, count: int) -> dict:
+    """A copy with `count` in every component that has a `num_classes`."""
+    settings = copy.deepcopy(settings)
+    for component in components(settings):
+        if "num_classes" in component:
+            component["num_classes"] = count
+    return settings
+
+
+def build_detector(settings: dict) -> Any:
+    try:
+        with DefaultScope.overwrite_default_scope("mmyolo"):
+            return MODELS.build(ConfigDict(copy.deepcopy(settings)))
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        raise UserError(f"The model cannot be built from its settings: {error!r}") from error

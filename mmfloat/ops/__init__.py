@@ -1,0 +1,1 @@
+"""Box geometry, resizing and NMS."""

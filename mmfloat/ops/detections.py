@@ -1,0 +1,26 @@
+"""What a detector found in one image."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in the upright original's pixels
+    scores: np.ndarray  # (N,)
+    labels: np.ndarray  # (N,): indices into the class names
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    def best_first(self) -> Self:
+        return self[np.argsort(-self.scores, kind="stable")]
