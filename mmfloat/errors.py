@@ -1,11 +1,21 @@
 """Mistakes that a user can put right."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
     """Its message names the file, the value and the fix. The command line prints it without a traceback."""
+
+
+@contextmanager
+def building(what: str) -> Iterator[None]:
+    """A constructor that rejects its settings is reporting a mistake in a config."""
+    try:
+        yield
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        raise UserError(f"{what} cannot be built from its settings: {error!r}") from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from mmfloat import __version__
-from mmfloat.cli import demo, evaluate, info, test, train
+from mmfloat.cli import ablate, demo, evaluate, info, test, train
 from mmfloat.errors import UserError
 
-COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info}
+COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info, "ablate": ablate}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"mmfloat: {f'{error.filename}: {error.strerror}' if error.filename else error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("mmfloat: interrupted. Training can be continued with --resume.", file=sys.stderr)
+        print("mmfloat: interrupted. A study continues when run again, and a training with --resume.", file=sys.stderr)
         return 130
     if as_json and result.value is not None:
         print(json.dumps(result.value, indent=2))

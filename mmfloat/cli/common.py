@@ -33,14 +33,15 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
     parser.add_argument("--data", metavar="PATH", help="a data set's folder or label file (default: the config's)")
     parser.add_argument("--img-size", type=positive, metavar="N", help="the long side that images are resized to")
-    parser.add_argument("--work-dir", metavar="DIR", help="where to write (default: work_dirs/CONFIG)")
+    parser.add_argument("--work-dir", metavar="DIR", help="where to write (default: a folder in work_dirs)")
     parser.add_argument(
         "--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override config settings"
     )
-    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
+    if launcher:
+        parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
 
 
 def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]
         "data.root": args.data,
         "img_scale": args.img_size,
         "work_dir": args.work_dir,
-        "launcher": args.launcher,
+        "launcher": getattr(args, "launcher", None),
     } | flags
     return values | {key: value for key, value in flags.items() if value is not None}
 

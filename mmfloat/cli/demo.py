@@ -6,6 +6,7 @@ from pathlib import Path
 from mmfloat.cli.common import Result, positive, require_empty, unused_folder
 
 SCENES = {"train": 240, "val": 41}
+CROPS_PER_EPOCH = 1600
 NOTICE = "These scenes are generated: the scores show that training works, not how accurate mmfloat is on real water."
 
 
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace) -> Result:
         "img_scale": 512,
         "train_cfg.max_epochs": args.epochs,
         "train_cfg.val_interval": 1,
-        "train_dataloader.sampler.crops_per_epoch": 1600,
+        "train_dataloader.sampler.crops_per_epoch": CROPS_PER_EPOCH,
         "train_dataloader.sampler.crop_size": 128,
     }
     FloatRunner.from_cfg(load_config("yolov8_hsh_crops", settings)).train()

@@ -1,10 +1,31 @@
 """Train a detector, and write its model files, metrics and plots."""
 
 import argparse
+from typing import Any
 
 from mmfloat.cli.common import Result, add_run_options, overrides, positive
 
 RECOMMENDED = "yolov8_hsh_crops"
+
+
+def add_recipe_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipe", help="train this way instead of the config's: crops, hsh, yolow or a file")
+    parser.add_argument("--epochs", type=positive, metavar="N", help="the run's length; every schedule follows it")
+    parser.add_argument("--batch-size", type=positive, metavar="N", help="per process")
+    parser.add_argument(
+        "--amp", action=argparse.BooleanOptionalAction, help="train in bfloat16 (default: where the hardware has it)"
+    )
+
+
+def recipe_overrides(args: argparse.Namespace) -> dict[str, Any]:
+    return overrides(
+        args,
+        {
+            "train_cfg.max_epochs": args.epochs,
+            "train_dataloader.batch_size": args.batch_size,
+            "optim_wrapper.mixed_precision": args.amp,
+        },
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,13 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "config", nargs="?", default=RECOMMENDED, help=f"a file or a shipped config's name (default: {RECOMMENDED})"
     )
     add_run_options(parser)
-    parser.add_argument("--epochs", type=positive, metavar="N", help="the run's length; every schedule follows it")
-    parser.add_argument("--batch-size", type=positive, metavar="N", help="per process")
+    add_recipe_options(parser)
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--from-scratch", action="store_true", help="ignore the config's load_from")
-    parser.add_argument(
-        "--amp", action=argparse.BooleanOptionalAction, help="train in bfloat16 (default: where the hardware has it)"
-    )
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "--resume", nargs="?", const=True, metavar="CHECKPOINT", help="continue the work folder's run, or this one"
@@ -30,19 +47,13 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.engine.config import load_config
     from mmfloat.engine.runner import FloatRunner
 
-    changes = overrides(
-        args,
-        {
-            "train_cfg.max_epochs": args.epochs,
-            "train_dataloader.batch_size": args.batch_size,
-            "randomness.seed": args.seed,
-            "optim_wrapper.mixed_precision": args.amp,
-            "resume": True if args.resume == "auto" else args.resume,
-        },
-    )
-    cfg = load_config(args.config, changes)
+    changes = recipe_overrides(args)
+    if args.seed is not None:
+        changes["randomness.seed"] = args.seed
+    if args.resume:
+        changes["resume"] = True if args.resume == "auto" else args.resume
     if args.from_scratch:
-        cfg.load_from = None
+        changes["load_from"] = None
     new_length = any(key.endswith("max_epochs") for key in changes)
-    FloatRunner.from_cfg(cfg, args.overwrite, new_length).train()
+    FloatRunner.from_cfg(load_config(args.config, changes, args.recipe), args.overwrite, new_length).train()
     return Result()

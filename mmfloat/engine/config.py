@@ -1,6 +1,9 @@
 """Loading a config so that every setting in it, and every override, either takes effect or is refused."""
 
 import ast
+import importlib
+import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,7 @@ from mmfloat.errors import UserError, suggest
 from mmfloat.models.build import components, with_classes
 from mmfloat.upstream import CONFIG_ROOT
 
+RECIPES = (CONFIG_ROOT / "_base_" / "recipes").resolve()
 # MMYOLO's habitual variables, which do nothing in its child configs, and the one setting that each stands for.
 SHORTHANDS = {
     "max_epochs": "train_cfg.max_epochs",
@@ -60,8 +64,29 @@ def _names_read(path: Path) -> set[str]:
     return names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
 
-def _read(path: Path) -> Config:
+def _find_recipe(name: str) -> Path:
+    shipped = {path.stem: path for path in RECIPES.glob("*.py")}
+    if not Path(name).is_file() and name not in shipped:
+        raise UserError(f"'{name}' is neither a recipe file nor a shipped recipe. {suggest(name, shipped)}")
+    return Path(name).resolve() if Path(name).is_file() else shipped[name]
+
+
+def _import_custom_modules(cfg: Config, path: Path) -> None:
+    """A user's modules may lie beside the config or in the current folder."""
+    if cfg.get("custom_imports"):
+        sys.path += [folder for folder in (str(path.resolve().parent), os.getcwd()) if folder not in sys.path]
+        importlib.invalidate_caches()
+        names = cfg.custom_imports["imports"]
+        for name in [names] if isinstance(names, str) else names:
+            importlib.import_module(name)
+
+
+def _read(path: Path, recipe: str | None = None) -> Config:
     helper_names: set[str] = set()
+    unused_recipe = [_find_recipe(recipe)] if recipe else []
+
+    def redirect(file: Path) -> Path:
+        return unused_recipe.pop() if unused_recipe and file.parent == RECIPES else file
 
     def visit(file: Path, settings: dict) -> None:
         helper_names.update(_names_read(file))
@@ -69,15 +94,18 @@ def _read(path: Path) -> Config:
             _assign(settings, SHORTHANDS[shorthand], settings.pop(shorthand), create=True)
 
     try:
-        with upstream.visiting_config_files(lambda file: file, visit):
-            cfg = Config.fromfile(path, lazy_import=False)
+        with upstream.visiting_config_files(redirect, visit):
+            cfg = Config.fromfile(path, import_custom_modules=False, lazy_import=False)
+        _import_custom_modules(cfg, path)
     except UserError:
         raise
     except Exception as error:  # a config is the user's own code
         raise UserError(f"{path} cannot be loaded: {type(error).__name__}: {error.__cause__ or error}") from error
+    if unused_recipe:
+        raise UserError(f"{path} inherits from no shipped recipe, so --recipe has nothing to replace.")
     # Variables that the files only use to work out settings are not settings.
     for name in (helper_names & cfg.keys()) - SECTIONS:
-        del cfg[name]
+        cfg.pop(name)
     return cfg
 
 
@@ -92,10 +120,10 @@ def load_model_settings(name: str | Path) -> dict:
     return with_classes(cfg.model, cfg.num_classes) if cfg.get("num_classes") else cfg.model
 
 
-def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`overrides` maps dotted names to values, as --cfg-options does."""
+def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, recipe: str | None = None) -> Config:
+    """`overrides` maps dotted names to values, as --cfg-options does. `recipe` replaces the inherited recipe."""
     path = find_config(name)
-    cfg = _read(path)
+    cfg = _read(path, recipe)
     if cfg.get("runner_type") != "FloatRunner" or not {"model", "data"} <= cfg.keys():
         raise UserError(
             f"{path} is not a complete mmfloat config. Start it from one, as in "

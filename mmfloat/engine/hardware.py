@@ -12,6 +12,10 @@ def training_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
+def describe() -> str:
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has bfloat16 instructions. Emulated, it is slower than float32."""
     if device.type == "cuda":

@@ -40,6 +40,7 @@ class FloatTrainLoop(EpochBasedTrainLoop):
             runner.save_progress()
         while not self.finished:
             self.dataloader.epoch = self.epoch
+            runner.message_hub.update_info("epoch", self.epoch)  # where stock components look for it
             torch.manual_seed(np.random.SeedSequence([runner.seed, self.epoch, runner.rank]).generate_state(1)[0])
             self.run_epoch()
             # Batch statistics differ between ranks, and DDP is told not to broadcast them.

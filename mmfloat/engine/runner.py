@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import os
+import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +24,7 @@ from mmfloat.engine import hardware, loop, optimiser, work_dir  # noqa: F401
 from mmfloat.engine.checkpoint import differences, read_checkpoint, read_weights, write_checkpoint
 from mmfloat.engine.hooks import progress, results, schedules, weight_average  # noqa: F401
 from mmfloat.engine.run_data import data_for_scoring, data_for_training
-from mmfloat.errors import UserError
+from mmfloat.errors import UserError, building
 from mmfloat.evaluation.scoring import Evaluation
 from mmfloat.inference.model_file import ModelInfo, load_weights
 from mmfloat.models.build import build_detector, with_classes
@@ -40,6 +41,8 @@ def _plain(value: Any) -> Any:
 
 @RUNNERS.register_module()
 class FloatRunner(Runner):
+    _has_loaded: bool
+
     def __init__(self, cfg: Config, data: LabelledData, training: bool) -> None:
         self.data = data
         self.history: list[dict[str, Any]] = []
@@ -63,6 +66,8 @@ class FloatRunner(Runner):
             visualizer=cfg.get("visualizer"),
             default_scope="mmyolo",
             randomness=dict(cfg.randomness),
+            # mmengine keeps one logger per name, and would give two runs of the same second the same one.
+            experiment_name=uuid.uuid4().hex[:8],
             cfg=cfg,
         )
         self._console.setLevel(self._console_level)
@@ -146,7 +151,9 @@ class FloatRunner(Runner):
             return FrameBatches(dataset, **settings)
         frames = FrameCache(dataset.images, img_scale, default_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
         derived = {"frames": frames, "img_scale": img_scale, "seed": seed, "max_epochs": self.cfg.train_cfg.max_epochs}
-        sampler = DATA_SAMPLERS.build({**settings.pop("sampler"), **derived})
+        with building("The sampler"):
+            sampler = DATA_SAMPLERS.build({**settings.pop("sampler"), **derived})
+            sampler.plan(0, 0)
         return TrainBatches(dataset, sampler, device=hardware.training_device(), **settings)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
@@ -158,9 +165,13 @@ class FloatRunner(Runner):
             "samples": self.train_dataloader.sampler.samples_per_epoch,
             "num_classes": len(self.data.classes),
         }
-        return OPTIM_WRAPPERS.build(
-            {**optim_wrapper, "model": self.detector, "batch_size": self.images_per_step, "run": run}
-        )
+        derived = {"model": self.detector, "batch_size": self.images_per_step, "run": run}
+        with building("The optimiser"):
+            return OPTIM_WRAPPERS.build({**optim_wrapper, **derived})
+
+    def register_hook(self, hook: Any, priority: Any = None) -> None:
+        with building("A hook"):
+            super().register_hook(hook, priority)
 
     def _init_model_weights(self) -> None:
         super()._init_model_weights()

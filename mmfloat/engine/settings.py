@@ -39,6 +39,7 @@ SECTIONS = {
 }
 # What the runner works out and passes to components itself.
 _DERIVED = {"data", "img_scale", "frames", "seed", "runner", "dataloader", "model", "params", "batch_size", "updates"}
+_DERIVED_FOR_SAMPLERS = {"max_epochs"}
 _SMALLEST = {
     "img_scale": 2 * SIZE_STEP,
     "train_cfg.max_epochs": 1,
@@ -65,7 +66,11 @@ def _check_component(settings: dict, name: Any, registries: tuple, where: str) -
         raise UserError(f"'{where}type' is '{name}', which is not registered. {suggest(name, known)}")
     parameters = inspect.signature(found).parameters
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        _refuse_unknown(settings, {"type", *parameters} - _DERIVED, where)
+        _refuse_unknown(
+            settings,
+            {"type", *parameters} - _DERIVED - (_DERIVED_FOR_SAMPLERS if "frames" in parameters else set()),
+            where,
+        )
 
 
 def _check_tree(settings: Any, registries: tuple, path: str) -> None:

@@ -7,6 +7,7 @@ from mmfloat.errors import UserError
 
 CHECKPOINT = "checkpoint.pth"
 METRICS = "metrics.json"
+MATCHES = "matches.npz"
 SPLIT = "split.json"
 MODELS = ("best.safetensors", "last.safetensors")
 RESULTS = (CHECKPOINT, METRICS, *MODELS)
@@ -31,7 +32,7 @@ def prepare(folder: Path, checkpoint: Path | None) -> None:
     """Leaves in `folder` only results that belong to the run about to start."""
     if checkpoint and checkpoint.resolve().parent == folder.resolve():
         return
-    for name in (*RESULTS, SPLIT):
+    for name in (*RESULTS, MATCHES, SPLIT):
         (folder / name).unlink(missing_ok=True)
     for name in MODELS if checkpoint else ():
         assert checkpoint

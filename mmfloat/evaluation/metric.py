@@ -23,6 +23,7 @@ class FloatMetric(BaseMetric):
     """Takes labels from the samples and names from the data set, so that the two cannot disagree."""
 
     default_prefix = ""
+    results: list
 
     def __init__(self, protocol: str = "coco", max_detections: int = MAX_DETECTIONS) -> None:
         super().__init__()

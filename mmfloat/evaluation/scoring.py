@@ -110,7 +110,7 @@ def evaluate(
             if protocol == "coco"
             else _paper_ap_by_size(truth, found, outcome, ranked)
         )
-    for label in np.flatnonzero(objects):
+    for label in np.flatnonzero(objects).tolist():
         name, rows = classes[label], ranked[label]
         ap = average_precisions(outcome[:, rows], objects[label], protocol)
         rows = rows[outcome[0, rows] != UNSCORED]
@@ -134,7 +134,7 @@ def evaluate(
 
     metrics: dict[str, Any] = {"protocol": protocol, "images": len(images), "objects": int(objects.sum())}
     for key, overall in _OVERALL.items():
-        values = [figures[key] for figures in per_class.values() if figures[key] is not None]
-        metrics[overall] = float(np.mean(values)) if values else None
+        known = [figures[key] for figures in per_class.values() if figures[key] is not None]
+        metrics[overall] = float(np.mean(known)) if known else None
     metrics.update(score_threshold=threshold, per_class=per_class)
     return Evaluation(images, classes, truth, found, outcome, pr_curves, metrics)

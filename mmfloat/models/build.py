@@ -7,7 +7,7 @@ from typing import Any
 from mmengine import ConfigDict, DefaultScope
 from mmyolo.registry import MODELS
 
-from mmfloat.errors import UserError
+from mmfloat.errors import building
 
 
 def components(settings: Any) -> Iterator[dict]:
@@ -31,8 +31,5 @@ def with_classes(settings: dict, count: int) -> dict:
 
 
 def build_detector(settings: dict) -> Any:
-    try:
-        with DefaultScope.overwrite_default_scope("mmyolo"):
-            return MODELS.build(ConfigDict(copy.deepcopy(settings)))
-    except (TypeError, ValueError, KeyError, AssertionError) as error:
-        raise UserError(f"The model cannot be built from its settings: {error!r}") from error
+    with building("The model"), DefaultScope.overwrite_default_scope("mmyolo"):
+        return MODELS.build(ConfigDict(copy.deepcopy(settings)))

@@ -10,6 +10,7 @@ from mmyolo.models.detectors import YOLODetector
 from mmyolo.registry import MODELS
 from torch import Tensor
 
+from mmfloat import upstream
 from mmfloat.ops.nms import select_detections
 
 
@@ -34,13 +35,14 @@ class FloatDetector(YOLODetector):
         use_syncbn: bool = False,
     ) -> None:
         super().__init__(backbone, neck, bbox_head, train_cfg, test_cfg, CanvasPreprocessor(), use_syncbn=use_syncbn)
+        upstream.split_strided_pointwise_convs(self)
         self.to(memory_format=torch.channels_last)
 
     def fit_to_run(self, canvas_size: int, iterations: int) -> None:
         """Tells the parts that depend on them the training canvas's size and the run's length."""
         for module in self.modules():
-            if hasattr(module, "set_class_prior"):
-                module.set_class_prior(canvas_size)
+            if hasattr(module, "set_canvas_size"):
+                module.set_canvas_size(canvas_size)
             if hasattr(module, "set_run_length"):
                 module.set_run_length(iterations)
 

@@ -25,6 +25,7 @@ class ProgressHook(Hook):
 
     def __init__(self, seconds: float = 15.0) -> None:
         self.seconds = seconds
+        self._validation_seconds: list[float] = []
         self._printed = time.monotonic()
 
     def _is_due(self) -> bool:
@@ -35,7 +36,6 @@ class ProgressHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         self._started, self._first_iter = time.monotonic(), runner.iter
-        self._validation_seconds: list[float] = []
 
     def before_train_epoch(self, runner: Any) -> None:
         self._sums: Any = 0.0

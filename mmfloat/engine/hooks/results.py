@@ -8,6 +8,7 @@ from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
 from mmfloat.engine import work_dir
+from mmfloat.evaluation.bootstrap import Matches
 from mmfloat.evaluation.plots import save_plots, save_training_curves
 from mmfloat.evaluation.table import metrics_table
 from mmfloat.files import write_json
@@ -39,6 +40,7 @@ class ResultsHook(Hook):
             folder = Path(runner.work_dir)
             save_plots(runner.latest_evaluation, folder)
             save_training_curves(runner.history, folder / "training_curves.png")
+            Matches.of(runner.latest_evaluation).save(folder / work_dir.MATCHES)
             write_json(folder / work_dir.METRICS, {**self.scores, "history": runner.history})
 
     def after_train(self, runner: Any) -> None:

@@ -39,5 +39,6 @@ class HSHBackbone(YOLOv8CSPDarknet):
     def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:
         downsample, _, *pooling = super().build_stage_layer(stage_idx, setting)
         channels, depth = make_divisible(setting[1], self.widen_factor), make_round(setting[2], self.deepen_factor)
-        body = build_stage_body(self.blocks[stage_idx], channels, depth, self.norm_cfg, self.act_cfg)
+        layer_cfg = {"norm_cfg": self.norm_cfg, "act_cfg": self.act_cfg}
+        body = build_stage_body(self.blocks[stage_idx], channels, channels, depth, layer_cfg)
         return [downsample, body, *pooling]

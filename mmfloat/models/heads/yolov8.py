@@ -38,7 +38,7 @@ class FloatYOLOv8Head(BaseModule):
         self.loss_cls_weight, self.loss_dfl_weight = loss_cls_weight, loss_dfl_weight
         self.assigner = TASK_UTILS.build(train_cfg["assigner"]) if train_cfg else None
 
-    def set_class_prior(self, canvas_size: int) -> None:
+    def set_canvas_size(self, canvas_size: int) -> None:
         """Start by expecting five objects per level on the canvas; MMYOLO takes every canvas to be 640 px."""
         for tower, stride in zip(self.head_module.cls_preds, self.head_module.featmap_strides, strict=True):
             torch.nn.init.constant_(tower[-1].bias, math.log(5 / self.num_classes / (canvas_size / stride) ** 2))

@@ -1,0 +1,3 @@
+# FloW-Img: boat-level views of bottles.
+data = dict(root="data/flow")
+img_scale = 640

@@ -1,0 +1,3 @@
+_base_ = "a_yolov8n.py"
+
+model = dict(neck=dict(attention=dict(type="SSAM")))

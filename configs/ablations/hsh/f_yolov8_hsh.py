@@ -1,0 +1,1 @@
+_base_ = "../../yolov8_hsh_floater.py"

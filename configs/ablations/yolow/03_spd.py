@@ -1,0 +1,3 @@
+_base_ = "01_yolov5s.py"
+
+model = dict(backbone=dict(downsampler=dict(type="SPD")), neck=dict(downsampler=dict(type="SPD")))

@@ -1,0 +1,3 @@
+_base_ = "01_yolov5s.py"
+
+model = dict(backbone=dict(block="C2f", pooling=dict(type="SPPAUG")))

@@ -1,0 +1,6 @@
+_base_ = "01_yolov5s.py"
+
+model = dict(
+    backbone=dict(downsampler=dict(type="SPDCS"), pooling=dict(type="SPPAUG")),
+    neck=dict(downsampler=dict(type="SPDCS")),
+)

@@ -1,0 +1,6 @@
+_base_ = "01_yolov5s.py"
+
+model = dict(
+    backbone=dict(block="C2f", downsampler=dict(type="SPD"), pooling=dict(type="SPPAUG")),
+    neck=dict(downsampler=dict(type="SPD")),
+)

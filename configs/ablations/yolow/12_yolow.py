@@ -1,0 +1,1 @@
+_base_ = "../../yolow_flow.py"

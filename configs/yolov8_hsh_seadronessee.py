@@ -1,0 +1,1 @@
+_base_ = ["_base_/models/yolov8_hsh.py", "_base_/datasets/seadronessee.py", "_base_/recipes/hsh.py"]

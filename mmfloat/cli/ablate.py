@@ -1,0 +1,54 @@
+"""Train every config of a study alike, and tabulate which differences are real."""
+
+import argparse
+import signal
+from pathlib import Path
+
+from mmfloat.cli import train
+from mmfloat.cli.common import Result, add_json, add_run_options, positive
+from mmfloat.errors import UserError, suggest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", help="hsh, losses, yolow, or a folder of configs")
+    add_run_options(parser, launcher=False)
+    train.add_recipe_options(parser)
+    parser.add_argument("--seeds", type=positive, default=1, metavar="N", help="runs per row (default: 1)")
+    parser.add_argument("--jobs", type=positive, metavar="N", help="runs at once (default: one per GPU, or 1)")
+    parser.add_argument("--rows", nargs="+", metavar="ROW", help="only these configs; the first is the baseline")
+    parser.add_argument("--protocol", choices=("coco", "paper"), help="default: coco")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> Result:
+    from mmfloat.engine import hardware
+    from mmfloat.engine.ablation import report
+    from mmfloat.engine.ablation.scheduler import train_rows
+    from mmfloat.engine.ablation.study import find_study, plan_study
+    from mmfloat.engine.ablation.summary import summarise
+
+    configs = {path.stem: path for path in find_study(args.study)}
+    for name in args.rows or ():
+        if name not in configs:
+            raise UserError(f"The study '{args.study}' has no row '{name}'. {suggest(name, configs)}")
+    if args.protocol:
+        args.cfg_options = [*args.cfg_options, f"val_evaluator.protocol={args.protocol}"]
+    folder = Path(args.work_dir or Path("work_dirs", f"study_{Path(args.study).resolve().name}"))
+    chosen = [configs[name] for name in dict.fromkeys(args.rows or configs)]
+    rows = plan_study(chosen, train.recipe_overrides(args), args.recipe, args.seeds, folder)
+
+    options = [f"--cfg-options={option}" for option in args.cfg_options]
+    for name in ("data", "recipe", "epochs", "img_size", "batch_size"):
+        if (value := getattr(args, name)) is not None:
+            options.append(f"--{name.replace('_', '-')}={value}")
+    options += {None: [], True: ["--amp"], False: ["--no-amp"]}[args.amp]
+    # Being terminated must stop the runs too, as Ctrl+C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    train_rows(rows, options, args.jobs)
+
+    print("Measuring speeds and resampling.", flush=True)
+    summaries = summarise(rows)
+    text = report.markdown(summaries, f"Study {args.study}, run with: {' '.join(options)}", hardware.describe())
+    report.write_report(summaries, text, folder)
+    failed = any(summary.errors for summary in summaries)
+    return Result(f"\n{text}\nTables and curves: {folder}", report.records(summaries), int(failed))

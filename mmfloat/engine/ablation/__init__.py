@@ -1,0 +1,1 @@
+"""Studies: several configs trained alike, and compared."""

@@ -1,0 +1,93 @@
+"""MMYOLO's YOLOv5, YOLOv6 and YOLOv7 heads with their own losses, on mmfloat's targets and post-processing."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmyolo.models.dense_heads import YOLOv5Head, YOLOv6Head, YOLOv7Head
+from mmyolo.registry import MODELS
+from torch import Tensor
+
+from mmfloat.models.heads.grid import make_grid
+from mmfloat.ops.boxes import centres
+from mmfloat.ops.targets import Targets
+
+# The input size and class count for which these heads' priors and gains are stated.
+STOCK_SIZE, STOCK_CLASSES = 640, 80
+# A logit at which a background cell has no loss.
+CERTAIN_BACKGROUND = -30.0
+
+
+class _StockHead:
+    """The heads' outputs are lists by level of (B, C, H, W): classes, boxes, then objectness or distributions."""
+
+    # Which of those outputs tells objects from background.
+    presence_output: int
+
+    def loss(self: Any, features: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
+        outputs = [[level.float() for level in output] for output in self(features)]
+        if targets.ignore_regions is not None:
+            levels = zip(outputs[self.presence_output], self.featmap_strides, strict=True)
+            outputs[self.presence_output] = [_silence_ignored(level, stride, targets) for level, stride in levels]
+        image, slot = targets.valid.nonzero(as_tuple=True)
+        rows = torch.column_stack([image, targets.labels[image, slot], targets.boxes[image, slot]])
+        shape = tuple(side * self.featmap_strides[0] for side in features[0].shape[2:])
+        with torch.autocast(rows.device.type, enabled=False):
+            return self.loss_by_feat(*outputs, rows, [{"batch_input_shape": shape}] * len(targets.boxes))
+
+    def decode(self: Any, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Every prior's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
+
+        def flat(levels: Sequence[Tensor], width: int) -> Tensor:
+            return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in levels], 1).float()
+
+        classes, boxes, *objectness = self(features)
+        priors = self.prior_generator.grid_priors([level.shape[2:] for level in classes], device=classes[0].device)
+        strides = [
+            level.new_full((len(level),), stride) for level, stride in zip(priors, self.featmap_strides, strict=True)
+        ]
+        scores = flat(classes, self.num_classes).sigmoid()
+        if objectness:
+            # With one class these heads never train the class score.
+            scores = flat(objectness[0], 1).sigmoid() * (scores if self.num_classes > 1 else 1)
+        return self.bbox_coder.decode(torch.cat(priors)[None], flat(boxes, 4), torch.cat(strides)), scores
+
+
+def _silence_ignored(logits: Tensor, stride: int, targets: Targets) -> Tensor:
+    assert targets.ignore_regions is not None
+    grid = make_grid(((logits.shape[2], logits.shape[3]),), (stride,), logits.device)
+    # Cells that an object may be assigned to: those inside it, and those around its centre.
+    boxes, centre, reach = targets.boxes, centres(targets.boxes), 1.01 * stride
+    claimed = torch.cat([boxes[..., :2].minimum(centre - reach), boxes[..., 2:].maximum(centre + reach)], dim=-1)
+    ignored = grid.covered_by(targets.ignore_regions) & ~grid.covered_by(claimed * targets.valid[..., None])
+    return logits.masked_fill(ignored.view(len(logits), 1, *logits.shape[2:]), CERTAIN_BACKGROUND)
+
+
+class _AnchorHead(_StockHead):
+    """The class and objectness gains in a config are for 80 classes at 640 px, and follow the run from there."""
+
+    presence_output = 2
+
+    def set_canvas_size(self: Any, canvas_size: int) -> None:
+        cells = (canvas_size / STOCK_SIZE) ** 2
+        self.loss_obj.loss_weight *= cells
+        self.loss_cls.loss_weight *= self.num_classes / STOCK_CLASSES
+        for conv in self.head_module.modules():
+            if isinstance(conv, torch.nn.Conv2d) and conv.bias is not None:
+                conv.bias.data.view(self.num_base_priors, -1)[:, 4] -= math.log(cells)
+
+
+@MODELS.register_module()
+class FloatYOLOv5Head(_AnchorHead, YOLOv5Head):
+    pass
+
+
+@MODELS.register_module()
+class FloatYOLOv7Head(_AnchorHead, YOLOv7Head):
+    pass
+
+
+@MODELS.register_module()
+class FloatYOLOv6Head(_StockHead, YOLOv6Head):
+    presence_output = 0

@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import pytest
+
+from mmfloat.engine.config import load_config, load_model_settings
+from mmfloat.errors import UserError
+from tests.helpers import make_runner
+
+PAPER = "yolov8_hsh_floater"
+
+
+def child(text, base=f"mmfloat::{PAPER}.py", name="child.py"):
+    Path(name).write_text(f"_base_ = {base!r}\n{text}\n")
+    return name
+
+
+def test_mmyolos_variables_take_effect_in_a_child():
+    name = child("max_epochs = 7\nimg_scale = (320, 256)\nnum_classes = 3\ndata_root = 'mine'")
+    cfg = load_config(name)
+    assert (cfg.train_cfg.max_epochs, cfg.img_scale, cfg.data.root) == (7, 320, "mine")
+    assert load_model_settings(name)["bbox_head"]["head_module"]["num_classes"] == 3
+
+
+def test_the_latest_word_wins_whichever_spelling_it_uses():
+    child("max_epochs = 7", name="parent.py")
+    name = child("train_cfg = dict(max_epochs=9)", base="parent.py")
+    assert load_config(name).train_cfg.max_epochs == 9
+    assert load_config(name, {"max_epochs": 2}).train_cfg.max_epochs == 2
+
+
+def test_a_class_count_that_contradicts_the_data_is_refused(scenes):
+    with pytest.raises(UserError, match="num_classes is 3"):
+        make_runner(child("num_classes = 3"), scenes)
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("max_epoch=3", "'max_epoch' matches no setting"),
+        ("train_cfg.max_epoch=3", "Did you mean 'max_epochs'?"),
+        ("modle.neck.attention=None", "Did you mean 'model'?"),
+        ("model.test_cfg.score_th=0.1", "Did you mean 'score_thr'?"),
+        ("model.backbone.blocks.1.ordr=3", "Did you mean 'order'?"),
+        ("model.backbone.blocks.9.order=3", "matches no setting"),
+        ("model.bbox_head.loss_bbox.type=WIouLoss", "Did you mean 'WIoULoss'?"),
+        ("optim_wrapper.optimizer.lrr=0.1", "Did you mean 'lr'?"),
+        ("train_dataloader.batchsize=2", "Did you mean 'batch_size'?"),
+        ("train_dataloader.sampler.max_epochs=2", "matches no setting"),
+        ("default_hooks.ema.momentum=0.1", "matches no setting"),
+        ("img_scale.x=1", "matches no setting"),
+        ("img_scale=100", "multiple of 32"),
+        ("max_epochs=0", "at least 1"),
+        ("max_epochs", "KEY=VALUE"),
+    ],
+)
+def test_overrides_that_would_do_nothing_are_refused(cli, option, words):
+    assert words in cli("train", PAPER, "--cfg-options", option, status=1).err
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["optim_wrapper.optimizer.lr=fast", "default_hooks.drop_path.start=1.5", "model.backbone.blocks.1.order=9"],
+)
+def test_values_that_a_component_rejects_end_in_a_message(cli, scenes, option):
+    assert "cannot be built" in cli("train", "--data", scenes, "--cfg-options", option, status=1).err
+
+
+def test_an_override_may_set_what_the_config_leaves_at_its_default():
+    cfg = load_config("yolov8_hsh_crops", {"model.train_cfg.assigner.min_box_size": 0, "model.neck.num_csp_blocks": 6})
+    assert (cfg.model.train_cfg.assigner.min_box_size, cfg.model.neck.num_csp_blocks) == (0, 6)
+
+
+@pytest.mark.parametrize("text", ["max_epoch = 3", "model = dict(neck=dict(atention=None))", "x = (", "x = y"])
+def test_mistakes_in_a_child_config_name_the_file(text):
+    with pytest.raises(UserError, match=r"child\.py"):
+        load_config(child(text))
+
+
+def test_helper_variables_are_allowed():
+    assert load_config(child("n = 4\ntrain_cfg = dict(max_epochs=2 * n)")).train_cfg.max_epochs == 8
+
+
+def test_custom_hooks_remove_no_hook_of_the_recipe(scenes):
+    runner = make_runner(child("custom_hooks = [dict(type='EmptyCacheHook')]"), scenes)
+    assert {"WeightAverageHook", "DropPathHook", "EmptyCacheHook"} <= {type(hook).__name__ for hook in runner.hooks}
+
+
+def test_help_for_tiny_boxes_is_on_in_the_crop_recipe_only():
+    paper, crops = load_config(PAPER), load_config("yolov8_hsh_crops")
+    assert "min_box_size" not in paper.model.train_cfg.assigner and paper.train_dataloader.sampler.min_box_size == 2
+    assert crops.model.train_cfg.assigner.min_box_size == 8 and "min_box_size" not in crops.train_dataloader.sampler
+
+
+def test_a_recipe_can_be_swapped_under_any_config():
+    swapped, shipped = (
+        load_config("yolow_flow", {"work_dir": "x"}, "crops"),
+        load_config("yolow_crops", {"work_dir": "x"}),
+    )
+    for key in ("model", "train_dataloader", "optim_wrapper", "default_hooks", "train_cfg"):
+        assert swapped[key] == shipped[key]
+    assert load_config(child("batch_size = 3"), recipe="yolow").train_dataloader.batch_size == 3
