@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from mmfloat import __version__
-from mmfloat.cli import ablate, demo, evaluate, info, test, train
+from mmfloat.cli import ablate, data, demo, evaluate, info, test, train
 from mmfloat.errors import UserError
 
-COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info, "ablate": ablate}
+COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info, "ablate": ablate, "data": data}
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -31,24 +31,24 @@ def run(args: argparse.Namespace) -> Result:
     for name in args.rows or ():
         if name not in configs:
             raise UserError(f"The study '{args.study}' has no row '{name}'. {suggest(name, configs)}")
-    if args.protocol:
-        args.cfg_options = [*args.cfg_options, f"val_evaluator.protocol={args.protocol}"]
+    changes = train.recipe_overrides(args) | ({"val_evaluator.protocol": args.protocol} if args.protocol else {})
+    changes.pop("work_dir", None)
     folder = Path(args.work_dir or Path("work_dirs", f"study_{Path(args.study).resolve().name}"))
     chosen = [configs[name] for name in dict.fromkeys(args.rows or configs)]
-    rows = plan_study(chosen, train.recipe_overrides(args), args.recipe, args.seeds, folder)
+    rows = plan_study(chosen, changes, args.recipe, args.seeds, folder)
 
-    options = [f"--cfg-options={option}" for option in args.cfg_options]
-    for name in ("data", "recipe", "epochs", "img_size", "batch_size"):
-        if (value := getattr(args, name)) is not None:
-            options.append(f"--{name.replace('_', '-')}={value}")
-    options += {None: [], True: ["--amp"], False: ["--no-amp"]}[args.amp]
+    options = [f"--recipe={args.recipe}"] if args.recipe else []
+    options += [f"--cfg-options={key}={value!r}" for key, value in changes.items()]
     # Being terminated must stop the runs too, as Ctrl+C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     train_rows(rows, options, args.jobs)
 
     print("Measuring speeds and resampling.", flush=True)
     summaries = summarise(rows)
-    text = report.markdown(summaries, f"Study {args.study}, run with: {' '.join(options)}", hardware.describe())
+    settings = ", ".join(
+        f"{key} = {value}" for key, value in {"recipe": args.recipe or "each row's", **changes}.items()
+    )
+    text = report.markdown(summaries, f"Study {args.study}: {settings}.", hardware.describe())
     report.write_report(summaries, text, folder)
     failed = any(summary.errors for summary in summaries)
     return Result(f"\n{text}\nTables and curves: {folder}", report.records(summaries), int(failed))

@@ -1,7 +1,9 @@
 """Options and results that several commands share."""
 
 import argparse
+import ast
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +35,35 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in text.partition("="))
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"must be OLD=NEW, not '{text}'")
+    return old, new
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the data")
+    group.add_argument(
+        "--format", choices=("coco", "voc", "yolo", "csv", "visdrone"), help="if the folder holds several"
+    )
+    group.add_argument(
+        "--rename", nargs="+", action="extend", type=_renaming, metavar="OLD=NEW", help="the same NEW merges classes"
+    )
+    group.add_argument("--classes", nargs="+", action="extend", metavar="NAME", help="keep only these, in this order")
+    group.add_argument("--unlabelled", choices=("negative", "skip"), help="what images without labels are")
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {
+        "format": args.format,
+        "rename": dict(args.rename or ()),
+        "classes": args.classes,
+        "unlabelled": args.unlabelled,
+    }
+    return {key: value for key, value in options.items() if value}
+
+
 def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
     parser.add_argument("--data", metavar="PATH", help="a data set's folder or label file (default: the config's)")
     parser.add_argument("--img-size", type=positive, metavar="N", help="the long side that images are resized to")
@@ -40,23 +71,36 @@ def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> N
     parser.add_argument(
         "--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override config settings"
     )
+    add_reading_options(parser)
     if launcher:
         parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
 
 
-def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
-    """--cfg-options, then the run options and `flags` that were given, by dotted setting name."""
+def _setting_value(text: str) -> Any:
+    """A Python literal, or OpenMMLab's looser spelling. Its own parser would delete the spaces in a path."""
     from mmengine.config import DictAction
 
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    try:
+        return (
+            DictAction._parse_iterable(text)
+            if "," in text or text[:1] in "[("
+            else DictAction._parse_int_float_bool(text)
+        )
+    except AssertionError as error:
+        raise UserError(f"The brackets in the --cfg-options value '{text}' do not match.") from error
+
+
+def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
+    """--cfg-options, then the run options and `flags` that were given, by dotted setting name."""
     values = {}
     for option in args.cfg_options:
         key, separator, text = option.partition("=")
         if not separator:
             raise UserError(f"--cfg-options takes KEY=VALUE, not '{option}'.")
-        try:
-            values[key] = DictAction._parse_iterable(text)
-        except AssertionError as error:
-            raise UserError(f"The brackets in --cfg-options '{option}' do not match.") from error
+        values[key] = _setting_value(text)
+    values |= {f"data.{key}": value for key, value in reading_options(args).items()}
     flags = {
         "data.root": args.data,
         "img_scale": args.img_size,
@@ -69,8 +113,3 @@ def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]
 def unused_folder(wanted: Path) -> Path:
     names = (wanted.name if number == 1 else f"{wanted.name}_{number}" for number in itertools.count(1))
     return next(wanted.with_name(name) for name in names if not wanted.with_name(name).exists())
-
-
-def require_empty(folder: Path, option: str) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} is not empty. Give {option} a new folder, so that nothing is overwritten.")

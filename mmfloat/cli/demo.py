@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mmfloat.cli.common import Result, positive, require_empty, unused_folder
+from mmfloat.cli.common import Result, positive, unused_folder
+from mmfloat.files import require_empty
 
 SCENES = {"train": 240, "val": 41}
 CROPS_PER_EPOCH = 1600

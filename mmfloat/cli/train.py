@@ -11,6 +11,11 @@ RECOMMENDED = "yolov8_hsh_crops"
 def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", help="train this way instead of the config's: crops, hsh, yolow or a file")
     parser.add_argument("--epochs", type=positive, metavar="N", help="the run's length; every schedule follows it")
+    parser.add_argument(
+        "--group-by",
+        metavar="PATTERN",
+        help="if a split must be made, keep together: 'folder', or a regular expression",
+    )
     parser.add_argument("--batch-size", type=positive, metavar="N", help="per process")
     parser.add_argument(
         "--amp", action=argparse.BooleanOptionalAction, help="train in bfloat16 (default: where the hardware has it)"
@@ -21,6 +26,7 @@ def recipe_overrides(args: argparse.Namespace) -> dict[str, Any]:
     return overrides(
         args,
         {
+            "data.group_by": args.group_by,
             "train_cfg.max_epochs": args.epochs,
             "train_dataloader.batch_size": args.batch_size,
             "optim_wrapper.mixed_precision": args.amp,

@@ -1,112 +1,143 @@
-"""From labels as stated to labels that fit their images, with everything repaired or refused on record."""
+"""From labels as stated to a data set: each label's image and split, and the images that have no labels."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from pathlib import Path
 
-import numpy as np
-
-from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.fitting import fit_labels
+from mmfloat.datasets.folder import Folder, natural_key
 from mmfloat.datasets.formats.raw import RawImage, RawLabels
 from mmfloat.datasets.images import Header, ImageError, read_header
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, LabelledImage
-from mmfloat.ops.boxes import area
-from mmfloat.ops.placement import clip_to
 
-# Less than this much overhang is rounding, and is clipped without a word.
-ROUNDING_PX = 0.51
+# The split of images that have none, where others do.
+UNASSIGNED = "unassigned"
+# So many unlabelled images, if they also outnumber the labelled ones, look like unfinished work.
+MANY_UNLABELLED = 50
+# For an image that is neither at hand nor described: large enough to clip nothing.
+UNKNOWN_SIZE = (1 << 30, 1 << 30)
 
 
-def assemble(raw: RawLabels, folder: Folder, need_images: bool) -> LabelledData:
-    classes = raw.classes or sorted({name for image in raw.images for name in image.names if name is not None})
-    numbers: dict[str | None, int] = {None: ANY_CLASS} | {name: index for index, name in enumerate(classes)}
-    splits: dict[str, list[LabelledImage]] = defaultdict(list)
-    labelled_by: dict[tuple[str | None, str], str] = {}
+def assemble(raw: RawLabels, folder: Folder, need_images: bool, unlabelled: str | None) -> LabelledData:
+    classes, numbers = _number_classes(raw, folder)
+    splits: dict[str | None, list[LabelledImage]] = defaultdict(list)
+    labelled_by: dict[str, dict[str | None, RawImage]] = defaultdict(dict)  # by image and split
+    without_images = not need_images and raw.format == "coco"
 
+    def add(stated: RawImage, path: str) -> None:
+        try:
+            header = Header(stated.size_wh or UNKNOWN_SIZE, 1) if without_images else read_header(path)
+        except ImageError as error:
+            raw.error("unreadable_image", path, error.cause)
+            return
+        if image := fit_labels(raw, stated, path, header, numbers):
+            splits[stated.split].append(image)
+
+    if not raw.in_fractions and _all_within_one_pixel(raw):
+        raw.error("bad_number", raw.images[0].file, "every coordinate is 1 or less, but this format is in pixels")
     for stated in raw.images:
-        if not need_images and stated.size_wh:
-            path, header = stated.reference, Header(stated.size_wh, 1)
-        else:
-            if not (found := _find_image(raw, stated, folder)):
-                continue
-            path, header = found
-            if (stated.split, path) in labelled_by:
-                message = f"{path} already has labels in {labelled_by[stated.split, path]}; keep one set of them"
+        if without_images:
+            add(stated, stated.reference)
+        elif path := _find_image(raw, stated, folder):
+            stated.split = stated.split or _split_of(raw, folder, path, stated.file)
+            # The same labels in two splits are a leak, which training mends. Other labels are for another image.
+            rivals = [x for x in labelled_by[path].values() if x.split == stated.split or x.boxes != stated.boxes]
+            if rivals:
+                message = (
+                    f"{path} already has labels in {rivals[0].file}; keep one set, or add the image that is missing"
+                )
                 raw.error("labelled_twice", stated.file, message)
-                continue
-            labelled_by[stated.split, path] = stated.file
-        if image := _fit_labels(raw, stated, path, header, numbers):
-            splits[stated.split or UNSPLIT].append(image)
+            else:
+                labelled_by[path][stated.split] = stated
+                add(stated, path)
+    if not raw.lists_all_images or (unlabelled == "negative" and need_images):
+        for stated in _negatives(raw, folder, labelled_by, unlabelled):
+            add(stated, stated.reference)
 
+    nameless = UNSPLIT if len(splits) == 1 else UNASSIGNED
+    order = {"train": 0, "val": 1, "test": 2}
     return LabelledData(
         Path(folder.root),
         raw.format,
-        tuple(classes),
-        dict(splits),
+        classes,
+        {name or nameless: splits[name] for name in sorted(splits, key=lambda name: order.get(name or "", 3))},
         raw.problems,
-        {split or UNSPLIT: names for split, names in raw.category_names.items()},
+        {
+            name or nameless: raw.category_names.get(name, raw.category_names.get(None, dict(enumerate(classes))))
+            for name in splits
+        },
         declares_classes=bool(raw.classes),
     )
 
 
-def _find_image(raw: RawLabels, stated: RawImage, folder: Folder) -> tuple[str, Header] | None:
-    paths = folder.find_images(stated.reference, stated.file, stated.split)
+def _number_classes(raw: RawLabels, folder: Folder) -> tuple[tuple[str, ...], dict[str | None, int]]:
+    """Declared classes first. Undeclared spellings that differ only in case are one class, spelt the commonest way."""
+    spelling = {name.casefold(): name for name in raw.classes}
+    used = Counter(name for image in raw.images for name in image.names if name is not None)
+    meant = {name: name for name in raw.classes}
+    for name, count in used.most_common():
+        if meant.setdefault(name, spelling.setdefault(name.casefold(), name)) != name:
+            raw.warn("class_spelling", folder.root, f"{count} boxes of '{name}' were counted as '{meant[name]}'")
+    classes = (*raw.classes, *sorted(set(meant.values()) - set(raw.classes), key=natural_key))
+    index = {name: number for number, name in enumerate(classes)}
+    return classes, {None: ANY_CLASS} | {name: index[target] for name, target in meant.items()}
+
+
+def _all_within_one_pixel(raw: RawLabels) -> bool:
+    boxes = (box for image in raw.images for box in image.boxes)
+    return any(image.boxes for image in raw.images) and all(0 < max(box) <= 1.01 for box in boxes)
+
+
+def _find_image(raw: RawLabels, stated: RawImage, folder: Folder) -> str | None:
+    split = stated.split or folder.split_of_folder(stated.file)
+    paths = folder.find_images(stated.reference, stated.file, split)
+    if not paths and stated.other_reference:
+        paths = folder.find_images(stated.other_reference, stated.file, split)
+    line = stated.places[0] if stated.places and raw.format == "csv" else None
     if not paths:
         message = f"no image '{stated.reference}' is under {folder.root}; add it or remove its labels"
-        raw.error("missing_image", stated.file, message)
+        raw.error("missing_image", stated.file, message, line)
     elif len(paths) > 1:
         message = f"'{stated.reference}' could be either of two images, {paths[0]} or {paths[1]}; rename or remove one"
-        raw.error("ambiguous_image", stated.file, message)
-    else:
-        try:
-            return paths[0], read_header(paths[0])
-        except ImageError as error:
-            raw.error("unreadable_image", paths[0], error.cause)
-    return None
+        raw.error("ambiguous_image", stated.file, message, line)
+    return paths[0] if len(paths) == 1 else None
 
 
-def _fit_labels(
-    raw: RawLabels, stated: RawImage, path: str, header: Header, numbers: dict[str | None, int]
-) -> LabelledImage | None:
-    boxes = np.array(stated.boxes, np.float64).reshape(-1, 4)
-    if stated.size_wh not in (None, header.upright_wh, header.stored_wh):
-        assert stated.size_wh
-        raw.error(
-            "size_mismatch",
-            stated.file,
-            "the labels are for a {}x{} image, but {} is {}x{}; ".format(*stated.size_wh, path, *header.upright_wh)
-            + "use the image that was labelled, or rescale the labels",
-        )
-        return None
-    if header.orientation != 1 and stated.size_wh == header.stored_wh != header.upright_wh:
-        boxes = header.upright_boxes(boxes)
-    keep, boxes = _clean_boxes(raw, stated, boxes, header.upright_wh)
-    labels = np.array([numbers[name] for name in stated.names], np.int64)
-    ignored = np.array(stated.ignored, bool)
-    return LabelledImage(path, *header.upright_wh, boxes[keep], labels[keep], ignored[keep], stated.source_id)
+def _split_of(raw: RawLabels, folder: Folder, image: str, label_file: str) -> str | None:
+    return raw.listed_splits.get(image) or folder.split_of_folder(label_file) or folder.split_of_folder(image)
 
 
-def _clean_boxes(
-    raw: RawLabels, stated: RawImage, boxes: np.ndarray, size_wh: tuple[int, int]
-) -> tuple[np.ndarray | slice, np.ndarray]:
-    """Which boxes to keep, and all of them clipped to the image."""
-    clipped = clip_to(boxes, (0, 0, *size_wh))
-    if (clipped == boxes).all() and (boxes[:, 2:] > boxes[:, :2]).all():
-        return slice(None), boxes
-
-    keep = np.zeros(len(boxes), bool)
-    for row, (box, inside, place) in enumerate(zip(boxes, clipped, stated.places, strict=True)):
-        shown = "the box ({:g}, {:g}) to ({:g}, {:g})".format(*box)
-        image = "the {}x{} image '{}'".format(*size_wh, stated.reference)
-        if not np.isfinite(box).all():
-            raw.error("bad_number", stated.file, f"{shown} has a value that is NaN or infinite", place)
-        elif (box[2:] < box[:2]).any():
-            raw.error("inverted_box", stated.file, f"{shown} has a negative size; check the order of its values", place)
-        elif area(box) == 0:
-            raw.warn("empty_box", stated.file, f"{shown} has no size and was dropped", place)
-        elif area(inside) == 0:
-            raw.error("box_outside", stated.file, f"{shown} lies wholly outside {image}; correct or remove it", place)
+def _negatives(
+    raw: RawLabels, folder: Folder, labelled_by: dict[str, dict[str | None, RawImage]], unlabelled: str | None
+) -> list[RawImage]:
+    """Images without labels count as having no objects, if they lie among labelled ones or a split lists them."""
+    splits_in: dict[str, Counter] = defaultdict(Counter)
+    for path, files in labelled_by.items():
+        splits_in[os.path.dirname(path)].update(files.keys())
+    labelled_splits = {split for counts in splits_in.values() for split in counts}
+    negatives, left_out = [], Counter[str]()
+    for path in folder.images:
+        if path in labelled_by:
+            continue
+        near, split = splits_in.get(os.path.dirname(path), Counter()), _split_of(raw, folder, path, path)
+        if split is None and len(near) == 1 and not raw.listed_splits:
+            split = next(iter(near))
+        belongs = split in near or (path in raw.listed_splits and split in labelled_splits)
+        if unlabelled == "negative" or (belongs and unlabelled is None):
+            negatives.append(RawImage(path, path, split))
         else:
-            keep[row] = True
-            if np.abs(inside - box).max() > ROUNDING_PX:
-                raw.warn("clipped_box", stated.file, f"{shown} reaches outside {image} and was clipped", place)
-    return keep, clipped
+            left_out[os.path.dirname(path)] += 1
+
+    for place, count in left_out.items():
+        raw.warn("unlabelled_left_out", place, f"{count} images without labels were left out")
+    if unlabelled is None and len(negatives) >= max(MANY_UNLABELLED, len(labelled_by)):
+        raw.error(
+            "mostly_unlabelled",
+            folder.root,
+            f"{len(negatives)} images have no labels and only {len(labelled_by)} do. If they show no objects, use "
+            "'--unlabelled negative'; if they are still to be labelled, use '--unlabelled skip'",
+        )
+    elif unlabelled is None:
+        for image in negatives:
+            raw.warn("unlabelled_negative", image.file, "it has no labels, and counts as an image without objects")
+    return negatives

@@ -42,10 +42,25 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
+def natural_key(name: str) -> str:
+    """Sorts 'row2' before 'row10'."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
 def root_of_label_file(path: str) -> str:
-    """The folder in which to look for the images of a label file or folder."""
-    folder = os.path.dirname(path) if os.path.isfile(path) else path
+    """The folder in which to look for a label file's images."""
+    folder = os.path.dirname(path)
     return os.path.dirname(folder) if _LABEL_FOLDER.fullmatch(os.path.basename(folder)) else folder
+
+
+def splits_of_files(folder: "Folder", paths: list[str]) -> dict[str, str | None]:
+    """For files that each label many images, with the training one first, since its order of classes counts.
+
+    Files that name no split are parts of one set, unless others do name one.
+    """
+    named = {path: split_named_by(stem(path)) or folder.split_of_folder(path) for path in paths}
+    splits = {path: name or (stem(path) if any(named.values()) else None) for path, name in named.items()}
+    return dict(sorted(splits.items(), key=lambda item: item[1] != "train"))
 
 
 class Folder:
@@ -68,7 +83,7 @@ class Folder:
 
     @staticmethod
     def _worth_entering(parent: str, name: str) -> bool:
-        if name.startswith(".") or name in ("__MACOSX", "@eaDir"):
+        if name.startswith(".") or name in ("__MACOSX", "@eaDir", "work_dirs"):
             return False
         path = os.path.join(parent, name)
         # A link to a folder above would never end.
@@ -94,11 +109,25 @@ class Folder:
             index.setdefault(fold(stem(path)), {}).setdefault(os.path.dirname(path), []).append(path)
         return index
 
+    def _named(self, name: str) -> dict[str, list[str]] | None:
+        base, suffix = os.path.splitext(name)
+        return (self._by_stem.get(base) if suffix in IMAGE_SUFFIXES else None) or self._by_stem.get(name)
+
+    def has_image_named(self, name: str) -> bool:
+        return self._named(fold(name)) is not None
+
     def find_images(self, reference: str, label_file: str, split: str | None) -> list[str]:
         """The images that fit a label's reference best: one, or none or several where it cannot be told."""
+        found = self._find_in_any_case(reference, label_file, split)
+        if len(found) < 2:
+            return found
+        name = re.split(r"[/\\]", reference)[-1]
+        return [path for path in found if name in (os.path.basename(path), stem(path))] or found
+
+    def _find_in_any_case(self, reference: str, label_file: str, split: str | None) -> list[str]:
         wanted_folder, _, name = fold(reference).rpartition("/")
         has_suffix = os.path.splitext(name)[1] in IMAGE_SUFFIXES
-        by_folder = self._by_stem.get(os.path.splitext(name)[0] if has_suffix else name)
+        by_folder = self._named(name)
         if not by_folder:
             outside = os.path.join(os.path.dirname(label_file), reference)
             return [os.path.normpath(outside)] if has_suffix and os.path.isfile(outside) else []

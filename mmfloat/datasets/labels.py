@@ -1,5 +1,6 @@
 """The one in-memory form of labelled images. Every label format is a reader and a writer of it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -62,9 +63,25 @@ class LabelledData:
     # False where the files name only the classes that happen to occur.
     declares_classes: bool = True
 
+    @property
+    def images(self) -> list[LabelledImage]:
+        return [image for images in self.splits.values() for image in images]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def name_of(self, image: LabelledImage) -> str:
+        """An image's path from the root, the same on every system."""
+        return os.path.relpath(image.path, self.root).replace(os.sep, "/")
+
+    def object_counts(self, images: Sequence[LabelledImage]) -> dict[str, int]:
+        labels = np.concatenate([np.zeros(0, np.int64), *(image.object_labels for image in images)])
+        return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist(), strict=True))
+
     def split(self, name: str) -> list[LabelledImage]:
         if name not in self.splits:
-            raise UserError(f"{self.root} has no split '{name}'. Its splits are: {', '.join(self.splits)}.")
+            raise UserError(f"{self.root} has no split '{name}'. Choose with --split from: {', '.join(self.splits)}.")
         return self.splits[name]
 
     def split_to_score(self, name: str | None) -> str:
@@ -102,6 +119,6 @@ class LabelledData:
         if ours - theirs or (theirs - ours and self.declares_classes):
             raise UserError(
                 f"{model_file} has the classes {list(model_classes)}, but {self.root} has {list(self.classes)}. "
-                "Use data with the model's classes, or train a model on this data."
+                "Match them with --rename and --classes, or train a model on this data."
             )
         return self.relabelled(model_classes, [list(model_classes).index(name) for name in self.classes])

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 
 from mmfloat.datasets.formats import coco
 from mmfloat.datasets.labels import LabelledImage
-from mmfloat.errors import UserError
+from mmfloat.files import require_empty
 from mmfloat.ops.boxes import intersection
 
 CLASSES = ("bottle", "carton", "plastic bag", "drink can", "plastic cup")
@@ -98,8 +98,7 @@ def write_scenes(
     seed: int = 0,
 ) -> None:
     """A COCO data set with `counts` images in each split."""
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} is not empty. Choose a new folder for the generated scenes.")
+    require_empty(folder, "the generated scenes")
     rng = np.random.default_rng(seed)
     for split, count in counts.items():
         (folder / split).mkdir(parents=True)

@@ -19,6 +19,7 @@ from mmfloat import __version__, upstream
 from mmfloat.datasets.augment import TrainBatches
 from mmfloat.datasets.cache import FrameCache, default_budget
 from mmfloat.datasets.dataset import FrameBatches
+from mmfloat.datasets.describe import describe_data
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.engine import hardware, loop, optimiser, work_dir  # noqa: F401
 from mmfloat.engine.checkpoint import differences, read_checkpoint, read_weights, write_checkpoint
@@ -26,6 +27,7 @@ from mmfloat.engine.hooks import progress, results, schedules, weight_average  #
 from mmfloat.engine.run_data import data_for_scoring, data_for_training
 from mmfloat.errors import UserError, building
 from mmfloat.evaluation.scoring import Evaluation
+from mmfloat.files import write_json
 from mmfloat.inference.model_file import ModelInfo, load_weights
 from mmfloat.models.build import build_detector, with_classes
 
@@ -49,7 +51,7 @@ class FloatRunner(Runner):
         self._resume_from: Path | None = None
         self._checkpoint: dict[str, Any] | None = None
         self._start_weights: tuple[dict, Path] | None = None
-        self.held_out: list[str] = []
+        self.held_out: dict[str, list[str]] = {}
         upstream.join_process_group(cfg.get("launcher", "none"))
         hardware.reuse_freed_memory()
         cfg.model = with_classes(cfg.model, len(data.classes))
@@ -100,6 +102,7 @@ class FloatRunner(Runner):
         cfg.img_scale = cfg.img_scale if keep_img_scale else info.img_scale
         runner = cls(cfg, data_for_scoring(cfg, info, model_file), training=False)
         runner._start_weights = weights, model_file
+        runner.val_evaluator.metrics[0].fallback_threshold = info.score_threshold
         return runner
 
     @property
@@ -199,8 +202,7 @@ class FloatRunner(Runner):
     def _start_run(self) -> None:
         batches, wrapper = self.train_dataloader, self.optim_wrapper
         self.logger.info(
-            f"Data: {len(batches.dataset)} training and {len(self.val_dataloader.dataset)} validation images from "
-            f"{self.data.root}. Classes: {', '.join(self.data.classes)}\n"
+            f"{describe_data(self.data)}\n"
             f"Run: {self.max_epochs} epochs of {len(batches)} batches of {self.images_per_step} at "
             f"{batches.sampler.canvas_size} px, {type(wrapper.optimizer).__name__} every {wrapper.accumulation}, "
             f"{'bfloat16' if wrapper.mixed_precision else 'float32'} on {self.world_size} x {wrapper.device.type}"
@@ -211,6 +213,10 @@ class FloatRunner(Runner):
             FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).fill(batches.num_workers)
         if is_main_process():
             work_dir.prepare(Path(self.work_dir), self._resume_from)
+            if self.held_out:
+                record = Path(self.work_dir, work_dir.SPLIT)
+                write_json(record, {"train": list(map(self.data.name_of, batches.dataset.images)), **self.held_out})
+                self.logger.info(f"The data has no 'val' split, so one was made. It is recorded in {record}.")
 
     def _defining_settings(self) -> dict[str, Any]:
         settings = _plain({key: self.cfg[key] for key in _DEFINING})

@@ -8,6 +8,7 @@ from mmengine import Config
 from mmyolo import registry
 
 from mmfloat import upstream
+from mmfloat.engine.run_data import READING_KEYS, SPLITTING_KEYS
 from mmfloat.errors import UserError, suggest
 from mmfloat.ops.placement import SIZE_STEP
 
@@ -24,7 +25,7 @@ _REGISTRIES = {
 }
 # The keys of the dicts that have no `type` whose constructor would name them.
 _PLAIN_KEYS: dict[str, Collection[str]] = {
-    "data": ("root",),
+    "data": (*READING_KEYS, *SPLITTING_KEYS),
     "randomness": ("seed", "deterministic"),
     "train_dataloader": ("dataset", "sampler", "batch_size", "num_workers"),
     "val_dataloader": ("dataset", "num_workers"),
@@ -40,6 +41,8 @@ SECTIONS = {
 # What the runner works out and passes to components itself.
 _DERIVED = {"data", "img_scale", "frames", "seed", "runner", "dataloader", "model", "params", "batch_size", "updates"}
 _DERIVED_FOR_SAMPLERS = {"max_epochs"}
+# Dicts that mmcv and mmengine interpret by rules of their own, or whose keys are the user's.
+_OPAQUE = ("norm_cfg", "act_cfg", "init_cfg", "rename")
 _SMALLEST = {
     "img_scale": 2 * SIZE_STEP,
     "train_cfg.max_epochs": 1,
@@ -81,8 +84,7 @@ def _check_tree(settings: Any, registries: tuple, path: str) -> None:
             _check_component(settings, settings["type"], registries, f"{path}.")
         elif path.startswith("default_hooks.") and path.count(".") == 1:
             raise UserError(f"'{path}' matches no hook. A new hook needs a 'type'.")
-        # mmcv and mmengine interpret the remaining *_cfg dicts by rules of their own.
-        children = [(key, value) for key, value in settings.items() if key not in ("norm_cfg", "act_cfg", "init_cfg")]
+        children = [(key, value) for key, value in settings.items() if key not in _OPAQUE]
     else:
         children = list(enumerate(settings)) if isinstance(settings, list | tuple) else []
     for key, value in children:

@@ -29,6 +29,7 @@ class FloatMetric(BaseMetric):
         super().__init__()
         check_protocol(protocol)
         self.protocol, self.max_detections = protocol, max_detections
+        self.fallback_threshold: float | None = None
         self.latest: Evaluation | None = None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
@@ -45,7 +46,14 @@ class FloatMetric(BaseMetric):
         # By image, since samplers repeat some to give every rank equally many.
         by_image = {key: (image, found) for key, image, found in results}
         images, detections = zip(*(by_image[key] for key in sorted(by_image)), strict=True)
-        self.latest = evaluate(images, self.dataset_meta["classes"], detections, self.protocol, self.max_detections)
+        self.latest = evaluate(
+            images,
+            self.dataset_meta["classes"],
+            detections,
+            self.protocol,
+            self.max_detections,
+            self.fallback_threshold,
+        )
         return dict(self.latest.metrics)
 
     def evaluate(self, size: int) -> dict[str, Any]:

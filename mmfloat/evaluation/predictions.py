@@ -1,15 +1,38 @@
 """Any tool's detections, from a COCO results file."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from mmfloat.datasets.folder import stem
 from mmfloat.datasets.formats.coco import plain_id
-from mmfloat.datasets.labels import LabelledData
+from mmfloat.datasets.labels import LabelledData, LabelledImage
 from mmfloat.errors import UserError
 from mmfloat.ops.detections import Detections
+
+Names = dict[int | str, str | None]
+
+
+def _ids_by_file_name(images: list[LabelledImage]) -> dict[int | str | None, int]:
+    """Labels without ids: tools then write an image's name, with or without its suffix. Shared names match nothing."""
+    keys = [(key, i) for i, image in enumerate(images) for key in (plain_id(stem(image.path)), Path(image.path).name)]
+    uses = Counter(key for key, _ in keys)
+    return {key: index for key, index in keys if uses[key] == 1}
+
+
+def _numbered_as_in(entries: list, path: Path, data: LabelledData, names: Names) -> Names:
+    """Labels without category ids: tools count their classes from 0 or from 1, which the ids in use must settle."""
+    used = {str(entry.get("category_id")) for entry in entries if isinstance(entry, dict)}
+    numberings: list[Names] = [{int(key) + first: name for key, name in names.items()} for first in (0, 1)]
+    fitting = [numbering for numbering in numberings if used <= set(map(str, numbering))]
+    if used and (len(fitting) != 1 or not (data.declares_classes or len(names) == 1)):
+        raise UserError(
+            f"{data.format} labels have no category ids, so the ids {sorted(used)} in {path} could mean several "
+            "things. Give COCO labels with the same ids as --data; 'mmfloat data convert --to coco' writes them."
+        )
+    return fitting[0]
 
 
 def read_predictions(path: Path, data: LabelledData, split: str) -> list[Detections]:
@@ -22,8 +45,12 @@ def read_predictions(path: Path, data: LabelledData, split: str) -> list[Detecti
     if not isinstance(entries, list):
         raise UserError(f"{path} must hold a list of detections with image_id, category_id, bbox and score.")
 
-    images, names = data.split(split), data.category_names[split]
+    images, names = data.split(split), data.category_names.get(split, {})
     index_of = {image.source_id: index for index, image in enumerate(images)}
+    if data.format != "coco":
+        index_of, names = _ids_by_file_name(images), _numbered_as_in(entries, path, data, names)
+    elif len(index_of) < len(images):
+        raise UserError(f"The label files in {data.root} reuse image ids. Give the one that {path} is for as --data.")
     label_of = {key: None if name is None else data.classes.index(name) for key, name in names.items()}
     rows: dict[int, list[tuple]] = defaultdict(list)
     for number, entry in enumerate(entries, 1):

@@ -88,8 +88,12 @@ def evaluate(
     detections: Sequence[Detections],
     protocol: str = "coco",
     max_detections: int = MAX_DETECTIONS,
+    fallback_threshold: float | None = None,
 ) -> Evaluation:
-    """Figures are fractions, averaged over the classes that have objects; the other classes' are None."""
+    """Figures are fractions, averaged over the classes that have objects; the other classes' are None.
+
+    Without any objects there is no best F1, and false alarms are counted at `fallback_threshold`.
+    """
     check_protocol(protocol)
     match, integrate = PROTOCOLS[protocol]
     truth, found = Boxes.of_labels(images), Boxes.of_detections(detections)
@@ -124,7 +128,7 @@ def evaluate(
         for band, value in zip(SIZE_BANDS, by_size[:, label].tolist(), strict=True):
             figures[f"AP_{band}"] = None if np.isnan(value) else value
 
-    threshold = None
+    threshold = fallback_threshold
     if by_score:
         point = curves.best_point(np.mean([values[2] for values in by_score.values()], axis=0))
         threshold = float(curves.SCORE_POINTS[point])
@@ -136,5 +140,9 @@ def evaluate(
     for key, overall in _OVERALL.items():
         known = [figures[key] for figures in per_class.values() if figures[key] is not None]
         metrics[overall] = float(np.mean(known)) if known else None
+    empty = np.bincount(truth.images[~truth.ignored], minlength=len(images)) == 0
+    alarms = (outcome[0] == FALSE_ALARM) & empty[found.images] & (found.scores >= (threshold or 0))
+    metrics["empty_images"] = int(empty.sum())
+    metrics["false_alarms_per_empty_image"] = float(alarms.sum() / empty.sum()) if empty.any() else None
     metrics.update(score_threshold=threshold, per_class=per_class)
     return Evaluation(images, classes, truth, found, outcome, pr_curves, metrics)

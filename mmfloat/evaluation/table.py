@@ -30,12 +30,16 @@ def metrics_table(metrics: dict[str, Any]) -> str:
     for name, figures in metrics["per_class"].items():
         table.add_row([name, figures["objects"], *(fraction(figures[key]) for _, key, _ in _COLUMNS)])
     sizes = ", ".join(f"{band} {fraction(metrics[f'mAP_{band}'])}" for band in SIZE_BANDS)
-    return "\n".join(
-        [
-            f"Protocol {metrics['protocol']}, {metrics['images']} images",
-            table.get_string(),
-            f"mAP50-95 by size: {sizes}",
+    lines = [f"Protocol {metrics['protocol']}, {metrics['images']} images", table.get_string()]
+    if metrics["objects"]:
+        lines.append(f"mAP50-95 by size: {sizes}")
+        lines.append(
             f"P, R, F1 and miss are at the best-F1 score, {fraction(metrics['score_threshold'])}; "
-            "the miss floor counts every detection.",
-        ]
-    )
+            "the miss floor counts every detection."
+        )
+    if metrics["empty_images"]:
+        lines.append(
+            f"False alarms per image without objects: {metrics['false_alarms_per_empty_image']:.2f} "
+            f"({metrics['empty_images']} such images, score {metrics['score_threshold'] or 0:.3f} or more)"
+        )
+    return "\n".join(lines)

@@ -26,8 +26,8 @@ class ModelInfo:
     classes: list[str]
     img_scale: int
     score_threshold: float | None = None  # of the best F1 on the validation data
-    # The validation images, if training had to choose them itself.
-    held_out: list[str] = field(default_factory=list)
+    # Image names by split, if training had to make the splits itself.
+    held_out: dict[str, list[str]] = field(default_factory=dict)
 
 
 def check_version(path: Path, version: Any, supported: int) -> None:

@@ -1,45 +1,43 @@
 """COCO JSON: one file per split, with boxes as (x, y, width, height)."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmfloat.datasets.folder import Folder, split_named_by, stem
-from mmfloat.datasets.formats.raw import RawImage, RawLabels
-from mmfloat.datasets.labels import ANY_CLASS, LabelledImage
+from mmfloat.datasets.folder import Folder, split_named_by, splits_of_files, stem
+from mmfloat.datasets.formats.layout import copy_images
+from mmfloat.datasets.formats.raw import IGNORE_NAME, RawImage, RawLabels, class_name
+from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, LabelledImage
 
-# The category that SeaDronesSee and COCO copies of VisDrone give to regions that are not to be scored.
-IGNORE_CATEGORY = "ignored"
-_IGNORE_NAME = re.compile(r"ignored?([-_ ]regions?)?", re.IGNORECASE)
+SUFFIXES = (".json",)
 _SECTIONS = ("images", "annotations", "categories")
 
 
 def read(folder: Folder, only_file: str | None) -> RawLabels:
-    raw = RawLabels("coco")
+    raw = RawLabels("coco", lists_all_images=True)
     documents = {}
     for path in [only_file] if only_file else folder.files[".json"]:
-        named = split_named_by(stem(path)) or (None if only_file else folder.split_of_folder(path))
         content = Path(path).read_bytes()
-        if not (only_file or b'"annotations"' in content or b'"images"' in content or named):
+        if not (only_file or b'"annotations"' in content or b'"images"' in content or split_named_by(stem(path))):
             continue
         try:
             document = json.loads(content)
         except ValueError as error:
-            raw.error("unreadable_labels", path, f"this is not valid JSON ({error}); export it again")
+            message = f"this is not valid JSON ({error}); export it again"
+            raw.error("unreadable_labels", path, message, getattr(error, "lineno", None))
             continue
         if isinstance(document, dict) and all(isinstance(document.get(key), list) for key in _SECTIONS):
-            documents[path] = (named, document)
+            documents[path] = document
         elif only_file:
             raw.error("unreadable_labels", path, f"a COCO file needs the lists {', '.join(_SECTIONS)}")
+        elif isinstance(document, dict) and "images" in document:
+            raw.warn("file_skipped", path, f"it lacks one of the lists {', '.join(_SECTIONS)}, and was not read")
 
-    any_named = any(named for named, _ in documents.values())
-    # The training file goes first, since its order of classes becomes the model's.
-    for path, (named, document) in sorted(documents.items(), key=lambda item: item[1][0] != "train"):
+    for path, split in splits_of_files(folder, list(documents)).items():
         try:
-            _read_document(raw, path, document, named or (stem(path) if any_named else None))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            _read_document(raw, path, documents.pop(path), split)
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raw.error("unreadable_labels", path, f"an entry lacks a field or has one of the wrong kind ({error!r})")
     return raw
 
@@ -51,20 +49,23 @@ def plain_id(value: Any) -> int | str:
     return int(value)
 
 
+def _in_order(ids: Iterable[int | str]) -> list[int | str]:
+    return sorted(ids, key=lambda key: (isinstance(key, str), key))
+
+
 def _read_categories(raw: RawLabels, path: str, document: dict) -> dict[int | str, str | None]:
     used = {plain_id(annotation["category_id"]) for annotation in document["annotations"]}
     names: dict[int | str, str | None] = {}
     for category in document["categories"]:
-        key, name = plain_id(category["id"]), str(category["name"]).strip()
+        key, name = plain_id(category["id"]), class_name(str(category["name"]))
         if names.get(key, name) != name:
             raw.error("duplicate_id", path, f"category id {key} stands for both '{names[key]}' and '{name}'")
         # Roboflow lists the project itself as an unused category 0, the parent of the real ones.
         is_parent = key == 0 and key not in used and category.get("supercategory") == "none"
         if not (is_parent and any(other.get("supercategory") == name for other in document["categories"])):
-            names[key] = None if _IGNORE_NAME.fullmatch(name) else name
-    ordered = [names[key] for key in sorted(names, key=lambda key: (isinstance(key, str), key))]
-    raw.classes = list(dict.fromkeys(raw.classes + [name for name in ordered if name is not None]))
-    return names
+            names[key] = name
+    ids = _in_order(names)
+    return dict(zip(ids, raw.declare([names[key] for key in ids]), strict=True))
 
 
 def _read_document(raw: RawLabels, path: str, document: dict, split: str | None) -> None:
@@ -93,14 +94,15 @@ def _read_document(raw: RawLabels, path: str, document: dict, split: str | None)
                 continue
             ignored = any(annotation.get(flag) in (1, "1") for flag in ("iscrowd", "ignore"))
             images[image_id].add((x, y, x + width, y + height), names[category], place, ignored)
-    raw.images += images.values()
+    # In order of id, which is how COCO breaks ties between equal scores.
+    raw.images += [images[key] for key in _in_order(images)]
 
 
 def write_file(path: Path, classes: Sequence[str], images: Sequence[LabelledImage], names: Sequence[str]) -> None:
     """`names` gives each image's `file_name`."""
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
     if any((image.labels == ANY_CLASS).any() for image in images):
-        categories.insert(0, {"id": ANY_CLASS + 1, "name": IGNORE_CATEGORY})
+        categories.insert(0, {"id": ANY_CLASS + 1, "name": IGNORE_NAME})
     entries: list[dict] = []
     annotations: list[dict] = []
     for number, (image, name) in enumerate(zip(images, names, strict=True), 1):
@@ -120,3 +122,12 @@ def write_file(path: Path, classes: Sequence[str], images: Sequence[LabelledImag
             )
     document = {"images": entries, "annotations": annotations, "categories": categories}
     path.write_text(json.dumps(document), encoding="utf-8")
+
+
+def write(data: LabelledData, out: Path) -> None:
+    (out / "annotations").mkdir()
+    for split, copies in copy_images(data, lambda split: out / "images" / ("" if split == UNSPLIT else split)).items():
+        name = {UNSPLIT: "instances"}.get(split, f"instances_{split}" if split_named_by(split) else split)
+        write_file(
+            out / "annotations" / f"{name}.json", data.classes, data.splits[split], [copy.name for _, copy in copies]
+        )

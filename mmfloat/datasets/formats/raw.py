@@ -1,26 +1,42 @@
 """Labels as a file states them, before they are checked against their images."""
 
+import re
 from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
 
 from mmfloat.datasets.labels import Problem
+
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+
+# What SeaDronesSee and copies of VisDrone call regions that are not to be scored. It is no class.
+IGNORE_NAME = "ignored"
+_IGNORE_NAMES = re.compile(r"ignored?([-_ ]regions?)?", re.IGNORECASE)
+YES = frozenset({"1", "1.0", "true", "yes"})
+
+
+@lru_cache(maxsize=4096)
+def class_name(text: str) -> str | None:
+    """Without stray spaces, or None for an ignore region."""
+    name = " ".join(text.split())
+    return None if _IGNORE_NAMES.fullmatch(name) else name
 
 
 @dataclass(slots=True)
 class RawImage:
-    reference: str  # the image's path, name or stem
+    reference: str  # the image's path or name
     file: str  # the label file
     split: str | None = None
     size_wh: tuple[int, int] | None = None  # as annotated
     source_id: int | str | None = None
-    boxes: list[tuple[float, float, float, float]] = field(default_factory=list)  # x1, y1, x2, y2
+    other_reference: str | None = None  # to try if `reference` finds nothing
+    boxes: list[Box] = field(default_factory=list)
     names: list[str | None] = field(default_factory=list)  # None for an ignore region of any class
     ignored: list[bool] = field(default_factory=list)
     # Each box's line, or what stands for it in a file without lines.
     places: list[int | str] = field(default_factory=list)
 
-    def add(
-        self, box: tuple[float, float, float, float], name: str | None, place: int | str, ignored: bool = False
-    ) -> None:
+    def add(self, box: Box, name: str | None, place: int | str, ignored: bool = False) -> None:
         self.boxes.append(box)
         self.names.append(name)
         self.ignored.append(ignored or name is None)
@@ -30,16 +46,36 @@ class RawImage:
 @dataclass
 class RawLabels:
     format: str
+    in_fractions: bool = False  # of the image's sides, instead of pixels
+    lists_all_images: bool = False  # so that an image without an entry is no part of the data
     images: list[RawImage] = field(default_factory=list)
-    classes: list[str] = field(default_factory=list)  # as declared, in order; empty if the format declares none
+    classes: list[str] = field(default_factory=list)  # as declared, in order; empty if the files declare none
     problems: list[Problem] = field(default_factory=list)
     category_names: dict[str | None, dict[int | str, str | None]] = field(default_factory=dict)
+    # Images that a list or a data.yaml puts in a split.
+    listed_splits: dict[str, str] = field(default_factory=dict)
 
     def error(self, kind: str, file: str, message: str, place: int | str | None = None) -> None:
         self.problems.append(Problem("error", kind, file, *_placed(message, place)))
 
     def warn(self, kind: str, file: str, message: str, place: int | str | None = None) -> None:
         self.problems.append(Problem("warning", kind, file, *_placed(message, place)))
+
+    def read_text(self, path: str) -> str:
+        try:
+            return Path(path).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            self.error("unreadable_labels", path, "this is not UTF-8 text; save it with that encoding")
+        except OSError as error:
+            self.error("unreadable_labels", path, f"this cannot be read ({error.strerror})")
+        return ""
+
+    def declare(self, names: list[str | None]) -> list[str | None]:
+        """Adds a file's classes, and returns them as earlier files spelt them."""
+        earlier = {name.casefold(): name for name in self.classes}
+        spelt = [name if name is None or name in self.classes else earlier.get(name.casefold(), name) for name in names]
+        self.classes = list(dict.fromkeys(self.classes + [name for name in spelt if name is not None]))
+        return spelt
 
 
 def _placed(message: str, place: int | str | None) -> tuple[str, int | None]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from mmengine import Config
 
+from mmfloat.datasets.folder import natural_key
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.engine import work_dir
 from mmfloat.engine.config import load_config
@@ -54,7 +55,7 @@ def find_study(name: str) -> list[Path]:
     for folder in folders:
         configs = [path for path in folder.glob("[!_.]*.py") if _IS_CONFIG.search(path.read_bytes())]
         if configs:
-            return sorted(configs, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path.name))
+            return sorted(configs, key=lambda path: natural_key(path.name))
     if folders:
         raise UserError(f"{name} holds no configs. Each row of a study is a .py file that sets _base_.")
     raise UserError(f"'{name}' is neither a folder nor a shipped study. {suggest(name, shipped)}")

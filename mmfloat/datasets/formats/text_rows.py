@@ -1,0 +1,52 @@
+"""The per-image text files that YOLO and VisDrone both use, and telling them apart."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from mmfloat.datasets.folder import Folder, stem
+from mmfloat.datasets.formats.raw import RawLabels
+
+_NUMBERS = re.compile(r"[-+]?\d[\d.eE+-]*([\s,;]+[-+.\deE]+){4,}[\s,;]*")
+_VISDRONE_ROW = re.compile(r"-?\d+(\s*[,;]\s*-?\d+){7}[\s,;]*")
+_DECIMAL_COMMA = re.compile(r"\d,\d")
+
+
+def fields_of(row: str) -> list[str]:
+    """Split at semicolons, spaces or commas. A comma inside a field is a decimal comma."""
+    if "," not in row and ";" not in row:
+        return row.split()
+    row = row.strip().rstrip(",; \t")
+    if ";" in row:
+        return row.replace(",", ".").split(";")
+    if len(row.split()) > 4 and _DECIMAL_COMMA.search(row):
+        return [field.rstrip(",").replace(",", ".") for field in row.split()]
+    return row.replace(",", " ").split()
+
+
+def rows_of(raw: RawLabels, path: str) -> Iterator[tuple[int, list[str]]]:
+    for line, row in enumerate(raw.read_text(path).splitlines(), 1):
+        if not row.lstrip().startswith("#") and (fields := fields_of(row)) and fields != [""]:
+            yield line, fields
+
+
+@lru_cache(maxsize=1)
+def _sorted_files(folder: Folder) -> dict[str, list[str]]:
+    kinds: dict[str, list[str]] = {"yolo": [], "visdrone": [], "undecided": []}
+    for path in folder.files[".txt"]:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            first = next((row.strip() for row in file if row.strip()), "")
+        if _NUMBERS.fullmatch(first):
+            kinds["visdrone" if _VISDRONE_ROW.fullmatch(first) else "yolo"].append(path)
+        elif folder.has_image_named(stem(path)):
+            kinds["undecided"].append(path)
+    return kinds
+
+
+def label_files(folder: Folder, kind: str) -> list[str]:
+    """Empty and malformed files go with the other labels in their folder, or else with the commoner kind."""
+    kinds = _sorted_files(folder)
+    homes = {os.path.dirname(path): name for name in ("yolo", "visdrone") for path in kinds[name]}
+    commoner = "visdrone" if len(kinds["visdrone"]) > len(kinds["yolo"]) else "yolo"
+    return sorted(kinds[kind] + [p for p in kinds["undecided"] if homes.get(os.path.dirname(p), commoner) == kind])
