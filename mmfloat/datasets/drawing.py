@@ -47,5 +47,9 @@ def draw_sheet(path: Path, tiles: Sequence[tuple[LabelledImage, str, Sequence[Ma
             # Drawn just outside the box, so that a tiny object stays visible.
             x1, y1, x2, y2 = placement.to_canvas(mark.box) + np.array([-2, -2, 2, 2])
             pen.rectangle((x1, y1, x2, y2), outline=mark.colour, width=2)
-            pen.text((x1, max(y1 - 13, top)), mark.text, mark.colour, small, stroke_width=1, stroke_fill="black")
-    sheet.save(path, quality=90)
+            if mark.text:
+                length = pen.textlength(mark.text, small) + 4
+                x, y = min(x1, left + width - length), y1 - 13 if y1 - 13 >= top else y2
+                pen.rectangle((x, y, x + length, y + 12), fill=mark.colour)
+                pen.text((x + 2, y), mark.text, "black", small)
+    sheet.save(path, quality=90, subsampling=0)
