@@ -14,7 +14,7 @@ def building(what: str) -> Iterator[None]:
     """A constructor that rejects its settings is reporting a mistake in a config."""
     try:
         yield
-    except (TypeError, ValueError, KeyError, AssertionError) as error:
+    except (TypeError, ValueError, KeyError, AssertionError, RuntimeError) as error:
         raise UserError(f"{what} cannot be built from its settings: {error!r}") from error
 
 

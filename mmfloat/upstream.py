@@ -149,8 +149,11 @@ def join_process_group(launcher: str) -> None:
 
     if launcher == "none" or is_distributed():
         return
-    if launcher == "pytorch" and "RANK" not in os.environ:
-        raise UserError("'--launcher pytorch' needs torchrun. Use tools/dist_train.sh or tools/dist_test.sh.")
+    if {"pytorch": "RANK", "slurm": "SLURM_PROCID", "mpi": "OMPI_COMM_WORLD_RANK"}[launcher] not in os.environ:
+        raise UserError(f"'--launcher {launcher}' needs that launcher. Use tools/dist_train.sh or tools/dist_test.sh.")
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if 0 < gpus < processes:
+        raise UserError(f"{processes} processes need as many GPUs, but this machine has {gpus}.")
     if launcher == "pytorch" and not torch.cuda.is_available():
         torch.distributed.init_process_group("gloo")
     else:

@@ -1,7 +1,9 @@
 """The `mmfloat` command. Each module imports what is slow only once its command runs."""
 
 import argparse
+import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -27,10 +29,19 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     as_json = getattr(args, "json", False)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack the letters of a user's names
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # With --json, whatever a command or a library prints goes to standard error.
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             result = args.run(args)
+        if as_json and result.value is not None:
+            print(json.dumps(result.value, indent=2), flush=True)
+        elif result.text:
+            print(result.text, flush=True)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except UserError as error:
         print(f"mmfloat: {error}", file=sys.stderr)
         return 1
@@ -40,8 +51,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("mmfloat: interrupted. A study continues when run again, and a training with --resume.", file=sys.stderr)
         return 130
-    if as_json and result.value is not None:
-        print(json.dumps(result.value, indent=2))
-    elif result.text:
-        print(result.text)
     return result.status

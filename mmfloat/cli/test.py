@@ -25,7 +25,6 @@ def run(args: argparse.Namespace) -> Result:
         {
             "val_dataloader.dataset.split": args.split,
             "val_evaluator.protocol": args.protocol,
-            "val_evaluator.max_detections": args.max_detections,
             "model.test_cfg.max_per_img": args.max_detections,
         },
     )

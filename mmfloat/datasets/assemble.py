@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from mmfloat.datasets.fitting import fit_labels
-from mmfloat.datasets.folder import Folder, natural_key
+from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats.raw import RawImage, RawLabels
 from mmfloat.datasets.images import Header, ImageError, read_header
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, LabelledImage
+from mmfloat.datasets.names import fold, natural_key, stem
 
 # The split of images that have none, where others do.
 UNASSIGNED = "unassigned"
@@ -26,15 +27,15 @@ def assemble(raw: RawLabels, folder: Folder, need_images: bool, unlabelled: str 
 
     def add(stated: RawImage, path: str) -> None:
         try:
-            header = Header(stated.size_wh or UNKNOWN_SIZE, 1) if without_images else read_header(path)
+            # Another tool's detections are in the frame that the labels were written in, turned or not.
+            as_stated = without_images or (not need_images and stated.size_wh)
+            header = Header(stated.size_wh or UNKNOWN_SIZE, 1) if as_stated else read_header(path)
         except ImageError as error:
             raw.error("unreadable_image", path, error.cause)
             return
         if image := fit_labels(raw, stated, path, header, numbers):
             splits[stated.split].append(image)
 
-    if not raw.in_fractions and _all_within_one_pixel(raw):
-        raw.error("bad_number", raw.images[0].file, "every coordinate is 1 or less, but this format is in pixels")
     for stated in raw.images:
         if without_images:
             add(stated, stated.reference)
@@ -55,18 +56,23 @@ def assemble(raw: RawLabels, folder: Folder, need_images: bool, unlabelled: str 
             add(stated, stated.reference)
 
     nameless = UNSPLIT if len(splits) == 1 else UNASSIGNED
+    if nameless == UNASSIGNED and None in splits:
+        message = (
+            f"{len(splits[None])} images, such as this one, are in no split and will be neither trained on nor scored"
+        )
+        raw.warn("not_in_a_split", splits[None][0].path, f"{message}; 'mmfloat data split' splits all images anew")
     order = {"train": 0, "val": 1, "test": 2}
     return LabelledData(
         Path(folder.root),
         raw.format,
         classes,
         {name or nameless: splits[name] for name in sorted(splits, key=lambda name: order.get(name or "", 3))},
-        raw.problems,
+        list(dict.fromkeys(raw.problems)),
         {
             name or nameless: raw.category_names.get(name, raw.category_names.get(None, dict(enumerate(classes))))
             for name in splits
         },
-        declares_classes=bool(raw.classes),
+        declares_classes=bool(raw.classes) and not raw.names_are_made_up,
     )
 
 
@@ -83,16 +89,11 @@ def _number_classes(raw: RawLabels, folder: Folder) -> tuple[tuple[str, ...], di
     return classes, {None: ANY_CLASS} | {name: index[target] for name, target in meant.items()}
 
 
-def _all_within_one_pixel(raw: RawLabels) -> bool:
-    boxes = (box for image in raw.images for box in image.boxes)
-    return any(image.boxes for image in raw.images) and all(0 < max(box) <= 1.01 for box in boxes)
-
-
 def _find_image(raw: RawLabels, stated: RawImage, folder: Folder) -> str | None:
     split = stated.split or folder.split_of_folder(stated.file)
-    paths = folder.find_images(stated.reference, stated.file, split)
+    paths = folder.index.find(stated.reference, stated.file, split)
     if not paths and stated.other_reference:
-        paths = folder.find_images(stated.other_reference, stated.file, split)
+        paths = folder.index.find(stated.other_reference, stated.file, split)
     line = stated.places[0] if stated.places and raw.format == "csv" else None
     if not paths:
         message = f"no image '{stated.reference}' is under {folder.root}; add it or remove its labels"
@@ -104,7 +105,9 @@ def _find_image(raw: RawLabels, stated: RawImage, folder: Folder) -> str | None:
 
 
 def _split_of(raw: RawLabels, folder: Folder, image: str, label_file: str) -> str | None:
-    return raw.listed_splits.get(image) or folder.split_of_folder(label_file) or folder.split_of_folder(image)
+    """As listed, or else as a folder's name says, unless that split has a list without this image."""
+    named = folder.split_of_folder(label_file) or folder.split_of_folder(image)
+    return raw.listed_splits.get(image) or (None if named in raw.splits_with_lists else named)
 
 
 def _negatives(
@@ -115,6 +118,12 @@ def _negatives(
     for path, files in labelled_by.items():
         splits_in[os.path.dirname(path)].update(files.keys())
     labelled_splits = {split for counts in splits_in.values() for split in counts}
+    read_stems = {fold(stem(stated.file)) for stated in raw.images}
+    in_other_formats = {
+        name
+        for path in folder.files[".xml"] + folder.files[".txt"]
+        if (name := fold(stem(path))) not in read_stems and os.path.getsize(path)
+    }
     negatives, left_out = [], Counter[str]()
     for path in folder.images:
         if path in labelled_by:
@@ -123,7 +132,7 @@ def _negatives(
         if split is None and len(near) == 1 and not raw.listed_splits:
             split = next(iter(near))
         belongs = split in near or (path in raw.listed_splits and split in labelled_splits)
-        if unlabelled == "negative" or (belongs and unlabelled is None):
+        if unlabelled == "negative" or (belongs and unlabelled is None and fold(stem(path)) not in in_other_formats):
             negatives.append(RawImage(path, path, split))
         else:
             left_out[os.path.dirname(path)] += 1

@@ -1,9 +1,12 @@
-"""Finding files with the same bytes."""
+"""Telling whether files, or whole data sets, are the same."""
 
 import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+
+from mmfloat.datasets.labels import LabelledData
 
 
 def content_keys(paths: Sequence[str]) -> list[str]:
@@ -16,3 +19,14 @@ def content_keys(paths: Sequence[str]) -> list[str]:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     return [digest(path) if uses[size] > 1 else str(size) for path, size in zip(paths, sizes, strict=True)]
+
+
+def data_digest(data: LabelledData) -> str:
+    """Changes with the classes, the splits, any label or any image's size in bytes, but not with the data's place."""
+    digest = hashlib.sha256(repr(data.classes).encode())
+    for split, images in sorted(data.splits.items()):
+        for image in images:
+            path = Path(image.path)
+            digest.update(repr((split, path.name, path.stat().st_size)).encode())
+            digest.update(image.boxes.tobytes() + image.labels.tobytes() + image.ignored.tobytes())
+    return digest.hexdigest()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmfloat.datasets.formats.raw import RawImage, RawLabels
+from mmfloat.datasets.formats.raw import LARGEST_FRACTION, RawImage, RawLabels
 from mmfloat.datasets.images import Header
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.ops.boxes import area
@@ -23,6 +23,10 @@ def fit_labels(
         raw.error("size_mismatch", stated.file, f"{message}; use the image that was labelled, or rescale the labels")
         return None
     boxes = np.array(stated.boxes, np.float64).reshape(-1, 4)
+    if not raw.in_fractions and len(boxes) and 0 < boxes.max() <= LARGEST_FRACTION and (boxes % 1).any():
+        message = f"the boxes of '{stated.reference}' look like fractions of its sides, but this format is in pixels"
+        raw.error("bad_number", stated.file, message, stated.places[0])
+        return None
     if header.orientation != 1 and len(boxes) and _drawn_on_stored_pixels(raw, stated, path, header, boxes):
         boxes = header.upright_boxes(boxes)
     if raw.in_fractions:

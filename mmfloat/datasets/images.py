@@ -61,6 +61,8 @@ def _opened(path: str) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ImageError(path, too_large)
+            if image.mode == "F":
+                raise ImageError(path, "its pixels are floating-point, of no fixed range; save it with 8 or 16 bits")
             yield image
     except Image.DecompressionBombError as error:
         raise ImageError(path, too_large) from error

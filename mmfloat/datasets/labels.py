@@ -98,10 +98,16 @@ class LabelledData:
         def convert(image: LabelledImage) -> LabelledImage:
             labels = table[image.labels]
             keep = labels != dropped
-            return replace(image, boxes=image.boxes[keep], labels=labels[keep], ignored=image.ignored[keep])
+            return replace(
+                image,
+                boxes=image.boxes[keep],
+                labels=labels[keep],
+                ignored=(image.ignored | (labels == ANY_CLASS))[keep],
+            )
 
         renamed = {
-            old: None if new is None else classes[new] for old, new in zip(self.classes, new_labels, strict=True)
+            old: None if new is None or new == ANY_CLASS else classes[new]
+            for old, new in zip(self.classes, new_labels, strict=True)
         }
         return replace(
             self,

@@ -13,7 +13,8 @@ import numpy as np
 from mmfloat.datasets.assemble import assemble
 from mmfloat.datasets.folder import Folder, root_of_label_file
 from mmfloat.datasets.formats import coco, table, visdrone, voc, yolo, yolo_settings
-from mmfloat.datasets.labels import LabelledData, Problem
+from mmfloat.datasets.formats.raw import class_name
+from mmfloat.datasets.labels import ANY_CLASS, LabelledData, Problem
 from mmfloat.errors import UserError, suggest
 
 READERS: dict[str, Any] = {"coco": coco, "voc": voc, "yolo": yolo, "csv": table, "visdrone": visdrone}
@@ -53,20 +54,37 @@ def _locate(root: str | Path, format: str | None) -> tuple[Folder, str | None, l
     return Folder(yolo_settings.root_of(path) if formats == ["yolo"] else root_of_label_file(path)), path, formats
 
 
+def _has_names(data: LabelledData) -> bool:
+    return not all(name.startswith(yolo.UNNAMED) for name in data.classes)
+
+
 def _same_labels(first: LabelledData, second: LabelledData) -> bool:
-    ours, theirs = (
-        {image.path: image.object_boxes for image in data.images if len(image.object_boxes)} for data in (first, second)
-    )
+    compare_names = _has_names(first) and _has_names(second)
+
+    def essence(data: LabelledData) -> dict[tuple[str, str], np.ndarray]:
+        """Sorted coordinates by image and class."""
+        found: dict[tuple[str, str], np.ndarray] = {}
+        names = np.array([name.casefold() * compare_names for name in data.classes])
+        for image in data.images:
+            labels, boxes = names[image.object_labels], image.object_boxes
+            found |= {(image.path, name): np.sort(boxes[labels == name], axis=0) for name in set(labels)}
+        return found
+
+    ours, theirs = essence(first), essence(second)
     return ours.keys() == theirs.keys() and all(
-        ours[path].shape == theirs[path].shape
-        and np.abs(np.sort(ours[path], axis=0) - np.sort(theirs[path], axis=0)).max() <= SAME_BOX_PX
-        for path in ours
+        ours[key].shape == theirs[key].shape and np.abs(ours[key] - theirs[key]).max() <= SAME_BOX_PX for key in ours
     )
 
 
 def _choose(candidates: list[LabelledData], root: str | Path) -> LabelledData:
     """Folders often hold their labels a second time, converted. Only if they disagree must the user choose."""
-    chosen = max(candidates, key=lambda data: (not data.errors, len(data.splits)))
+    if len(candidates) == 1:
+        return candidates[0]
+
+    def richness(data: LabelledData) -> tuple[int, ...]:
+        return not data.errors, _has_names(data), len(data.splits), sum(len(image.boxes) for image in data.images)
+
+    chosen = max(candidates, key=richness)
     for other in candidates:
         if other is not chosen and not _same_labels(chosen, other):
             raise UserError(
@@ -82,14 +100,15 @@ def _with_chosen_classes(data: LabelledData, rename: Mapping[str, str], classes:
         for name in names:
             if name not in known:
                 raise UserError(f"{data.root} has no class '{name}'. {suggest(name, set(known))}")
-    kept = list(dict.fromkeys(classes or renamed))
+    kept = [name for name in dict.fromkeys(classes or renamed) if class_name(name) is not None]
+    labels = [kept.index(name) if name in kept else None if class_name(name) else ANY_CLASS for name in renamed]
     counts = data.object_counts(data.images)
     dropped = [
         Problem("warning", "class_dropped", str(data.root), f"{counts[old]} boxes of '{old}' were not selected")
-        for old, new in zip(data.classes, renamed, strict=True)
-        if new not in kept and counts[old]
+        for old, label in zip(data.classes, labels, strict=True)
+        if label is None and counts[old]
     ]
-    data = data.relabelled(kept, [kept.index(name) if name in kept else None for name in renamed])
+    data = data.relabelled(kept, labels)
     return replace(data, problems=data.problems + dropped)
 
 
@@ -111,10 +130,11 @@ def inspect_data(
         found = [raw for raw in found if any(image.boxes for image in raw.images)] or [
             max(found, key=lambda raw: (len(raw.images), len(raw.problems)))
         ]
-        if not (found[0].images or found[0].problems):
+        if not (found[0].images or any(problem.severity == "error" for problem in found[0].problems)):
             raise UserError(
                 f"{root} holds {len(folder.images)} images but no labels in {' or '.join(formats)} format. Give the "
                 "folder that holds both. A CSV needs named columns, as in: filename, class, xmin, ymin, xmax, ymax."
+                + "".join(f" {problem}." for problem in found[0].problems[:1])
             )
         data = _choose([assemble(raw, folder, need_images, unlabelled) for raw in found], root)
     classes = [classes] if isinstance(classes, str) else classes

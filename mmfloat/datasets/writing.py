@@ -27,7 +27,10 @@ def write_data(data: LabelledData, format: str, out: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
-        WRITERS[format](data, scratch)
+        try:
+            WRITERS[format](data, scratch)
+        except ValueError as error:
+            raise UserError(f"A file or class name in {data.root} cannot be written as {format}: {error}") from error
         if out.exists():
             out.rmdir()
         scratch.rename(out)

@@ -58,10 +58,19 @@ def _assign(settings: Any, dotted: str, value: Any, create: bool = False) -> Non
         raise UserError(f"The override '{dotted}' matches no setting.") from error
 
 
-def _names_read(path: Path) -> set[str]:
+def _variables(path: Path) -> tuple[set[str], set[str], set[str]]:
+    """The names that a config file assigns, those that it reads, and those that it reads from its bases."""
     nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" else []
-    names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-    return names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    assigned, read = (
+        {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, kind)}
+        for kind in (ast.Store, ast.Load)
+    )
+    return assigned, read, {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+def custom_modules(cfg: Config) -> list[str]:
+    names = (cfg.get("custom_imports") or {}).get("imports", [])
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _find_recipe(name: str) -> Path:
@@ -73,24 +82,28 @@ def _find_recipe(name: str) -> Path:
 
 def _import_custom_modules(cfg: Config, path: Path) -> None:
     """A user's modules may lie beside the config or in the current folder."""
-    if cfg.get("custom_imports"):
-        sys.path += [folder for folder in (str(path.resolve().parent), os.getcwd()) if folder not in sys.path]
-        importlib.invalidate_caches()
-        names = cfg.custom_imports["imports"]
-        for name in [names] if isinstance(names, str) else names:
-            importlib.import_module(name)
+    for name in custom_modules(cfg):
+        if not name.startswith("mmfloat."):
+            sys.path += [folder for folder in (str(path.resolve().parent), os.getcwd()) if folder not in sys.path]
+            importlib.invalidate_caches()
+        importlib.import_module(name)
 
 
 def _read(path: Path, recipe: str | None = None) -> Config:
     helper_names: set[str] = set()
+    unread: set[str] = set()
     unused_recipe = [_find_recipe(recipe)] if recipe else []
 
     def redirect(file: Path) -> Path:
         return unused_recipe.pop() if unused_recipe and file.parent == RECIPES else file
 
     def visit(file: Path, settings: dict) -> None:
-        helper_names.update(_names_read(file))
-        for shorthand in SHORTHANDS.keys() & settings.keys() if "runner_type" in settings else ():
+        assigned, read, inherited = _variables(file)
+        helper_names.update(read, inherited)
+        # Reassigning a base's variable changes nothing that the base worked out from it.
+        unread.difference_update(inherited)
+        unread.update(assigned - read)
+        for shorthand in SHORTHANDS.keys() & assigned if "runner_type" in settings else ():
             _assign(settings, SHORTHANDS[shorthand], settings.pop(shorthand), create=True)
 
     try:
@@ -104,7 +117,7 @@ def _read(path: Path, recipe: str | None = None) -> Config:
     if unused_recipe:
         raise UserError(f"{path} inherits from no shipped recipe, so --recipe has nothing to replace.")
     # Variables that the files only use to work out settings are not settings.
-    for name in (helper_names & cfg.keys()) - SECTIONS:
+    for name in (helper_names & cfg.keys()) - SECTIONS - unread:
         cfg.pop(name)
     return cfg
 
@@ -124,7 +137,7 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, re
     """`overrides` maps dotted names to values, as --cfg-options does. `recipe` replaces the inherited recipe."""
     path = find_config(name)
     cfg = _read(path, recipe)
-    if cfg.get("runner_type") != "FloatRunner" or not {"model", "data"} <= cfg.keys():
+    if cfg.get("runner_type") != "FloatRunner" or not {"model", "data", "img_scale"} <= cfg.keys():
         raise UserError(
             f"{path} is not a complete mmfloat config. Start it from one, as in "
             "_base_ = 'mmfloat::yolov8_hsh_crops.py'."

@@ -35,9 +35,6 @@ class FloatTrainLoop(EpochBasedTrainLoop):
     def run(self) -> torch.nn.Module:
         runner = self.runner
         runner.call_hook("before_train")
-        if self.epoch == 0:
-            # So that a kill between the first model files and the first epoch's checkpoint is resumable too.
-            runner.save_progress()
         while not self.finished:
             self.dataloader.epoch = self.epoch
             runner.message_hub.update_info("epoch", self.epoch)  # where stock components look for it
@@ -53,7 +50,10 @@ class FloatTrainLoop(EpochBasedTrainLoop):
         return runner.model
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
-        super().run_iter(idx, data_batch)
+        try:
+            super().run_iter(idx, data_batch)
+        except torch.OutOfMemoryError as error:
+            raise UserError("The GPU ran out of memory. Lower --batch-size or --img-size.") from error
         ends_epoch = idx + 1 == len(self.dataloader)
         if not (ends_epoch or self.iter % CHECK_EVERY_ITERS == 0):
             return

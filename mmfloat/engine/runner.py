@@ -6,18 +6,20 @@ import logging
 import os
 import uuid
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from mmengine import Config
-from mmengine.dist import is_main_process
+from mmengine.dist import all_gather_object, is_main_process
 from mmengine.runner import Runner
 from mmyolo.registry import DATA_SAMPLERS, DATASETS, OPTIM_WRAPPERS, RUNNERS
 
 from mmfloat import __version__, upstream
 from mmfloat.datasets.augment import TrainBatches
 from mmfloat.datasets.cache import FrameCache, default_budget
+from mmfloat.datasets.copies import data_digest
 from mmfloat.datasets.dataset import FrameBatches
 from mmfloat.datasets.describe import describe_data
 from mmfloat.datasets.labels import LabelledData
@@ -34,7 +36,7 @@ from mmfloat.models.build import build_detector, with_classes
 # mmengine's own defaults, which wait for the device in every step or pickle objects into checkpoints.
 _STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 # What must be the same for a resumed run to be the same run.
-_DEFINING = ("model", "img_scale", "train_dataloader", "optim_wrapper", "randomness")
+_DEFINING = ("model", "img_scale", "train_dataloader", "val_dataloader", "val_evaluator", "optim_wrapper", "randomness")
 
 
 def _plain(value: Any) -> Any:
@@ -172,6 +174,9 @@ class FloatRunner(Runner):
         with building("The optimiser"):
             return OPTIM_WRAPPERS.build({**optim_wrapper, **derived})
 
+    def build_evaluator(self, evaluator: dict) -> Any:
+        return super().build_evaluator({**evaluator, "max_detections": self.cfg.model.test_cfg.max_per_img})
+
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         with building("A hook"):
             super().register_hook(hook, priority)
@@ -197,6 +202,8 @@ class FloatRunner(Runner):
             self._checkpoint = None
             state = "had already finished" if self.train_loop.finished else "continues"
             self.logger.info(f"The run in {self._resume_from} {state} after epoch {self.epoch}.")
+        if len(epochs := set(all_gather_object(self.epoch))) > 1:
+            raise UserError(f"The processes would start at the epochs {epochs}. All must see the same work folder.")
         self._start_run()
 
     def _start_run(self) -> None:
@@ -218,16 +225,27 @@ class FloatRunner(Runner):
                 write_json(record, {"train": list(map(self.data.name_of, batches.dataset.images)), **self.held_out})
                 self.logger.info(f"The data has no 'val' split, so one was made. It is recorded in {record}.")
 
+    @cached_property
+    def _data_key(self) -> str:
+        return data_digest(self.data)
+
     def _defining_settings(self) -> dict[str, Any]:
         settings = _plain({key: self.cfg[key] for key in _DEFINING})
-        settings["train_dataloader"].pop("num_workers", None)
+        for loader in ("train_dataloader", "val_dataloader"):
+            settings[loader].pop("num_workers", None)
         settings["optim_wrapper"].pop("mixed_precision", None)
         hooks = {name: self.cfg.default_hooks.get(name) for name in ("param_scheduler", "drop_path", "ema")}
-        images = {name: len(images) for name, images in self.data.splits.items()}
-        return settings | _plain({"default_hooks": hooks, "images": images, "epochs": self.cfg.train_cfg.max_epochs})
+        return settings | _plain(
+            {"default_hooks": hooks, "data": self._data_key, "epochs": self.cfg.train_cfg.max_epochs}
+        )
 
     def _refuse_other_run(self, checkpoint: dict[str, Any], new_length: bool) -> None:
         for name, before, now in differences(checkpoint["settings"], self._defining_settings()):
+            if name == "data":
+                raise UserError(
+                    f"{self._resume_from} was trained on other images, labels or splits than {self.data.root} has now. "
+                    "Resume on the same data, or start a new run from its weights with --cfg-options load_from=MODEL."
+                )
             if not (name == "epochs" and new_length and now > checkpoint["meta"]["epoch"]):
                 raise UserError(
                     f"{self._resume_from} was trained with {name} = {before}, but this run has {now}. "
@@ -247,3 +265,4 @@ class FloatRunner(Runner):
         }
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         write_checkpoint(Path(self.work_dir, work_dir.CHECKPOINT), checkpoint)
+        Path(self.work_dir, work_dir.FIRST_EPOCH).unlink(missing_ok=True)

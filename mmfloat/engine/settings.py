@@ -1,6 +1,7 @@
 """Refusing settings that nothing would read, and values that cannot work, before a run starts."""
 
 import inspect
+import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -43,14 +44,22 @@ _DERIVED = {"data", "img_scale", "frames", "seed", "runner", "dataloader", "mode
 _DERIVED_FOR_SAMPLERS = {"max_epochs"}
 # Dicts that mmcv and mmengine interpret by rules of their own, or whose keys are the user's.
 _OPAQUE = ("norm_cfg", "act_cfg", "init_cfg", "rename")
-_SMALLEST = {
-    "img_scale": 2 * SIZE_STEP,
-    "train_cfg.max_epochs": 1,
-    "train_cfg.val_interval": 1,
-    "train_dataloader.batch_size": 1,
-    "train_dataloader.sampler.crops_per_epoch": 1,
-    "randomness.seed": 0,
-    "num_classes": 1,
+# The kind of number that a setting must be, and its least and greatest values.
+_NUMBERS: dict[str, tuple[type, float, float]] = {
+    "img_scale": (int, 2 * SIZE_STEP, 8192),
+    "num_classes": (int, 1, math.inf),
+    "randomness.seed": (int, 0, 2**32 - 1),
+    "train_cfg.max_epochs": (int, 1, math.inf),
+    "train_cfg.val_interval": (int, 1, math.inf),
+    "train_dataloader.batch_size": (int, 1, math.inf),
+    "train_dataloader.num_workers": (int, 0, math.inf),
+    "train_dataloader.sampler.crops_per_epoch": (int, 1, math.inf),
+    "model.test_cfg.max_per_img": (int, 1, math.inf),
+    "model.test_cfg.score_thr": (float, 0, 1),
+    "model.test_cfg.iou_threshold": (float, 0, 1),
+    "data.val_share": (float, 0, 1),
+    "data.test_share": (float, 0, 1),
+    "data.split_seed": (int, 0, math.inf),
 }
 
 
@@ -98,11 +107,16 @@ def check_settings(cfg: Config) -> None:
     for name, defaults in cfg.get("component_defaults", {}).items():
         _check_component(defaults, name, _REGISTRIES["model"], f"component_defaults.{name}.")
 
-    for dotted, smallest in _SMALLEST.items():
+    for dotted, (kind, least, greatest) in _NUMBERS.items():
         value: Any = cfg
         for key in dotted.split("."):
             value = None if value is None else value.get(key)
-        if value is not None and not (isinstance(value, int) and value >= smallest):
-            raise UserError(f"'{dotted}' must be a whole number of at least {smallest}, not {value!r}.")
+        if value is not None and not (type(value) in (int, kind) and least <= value <= greatest):
+            limits = f"at least {least}" + f" and at most {greatest}" * (greatest < math.inf)
+            raise UserError(f"'{dotted}' must be a {'whole ' * (kind is int)}number of {limits}, not {value!r}.")
+    if "max_detections" in cfg.val_evaluator:
+        raise UserError(
+            "Set 'model.test_cfg.max_per_img' instead of 'val_evaluator.max_detections': scoring follows it."
+        )
     if cfg.img_scale % SIZE_STEP:
         raise UserError(f"The image size must be a multiple of {SIZE_STEP}, not {cfg.img_scale}.")

@@ -10,14 +10,17 @@ METRICS = "metrics.json"
 MATCHES = "matches.npz"
 SPLIT = "split.json"
 MODELS = ("best.safetensors", "last.safetensors")
-RESULTS = (CHECKPOINT, METRICS, *MODELS)
+RESULTS = (CHECKPOINT, METRICS, *MODELS, MATCHES, SPLIT)
+# Marks a run that has not reached its first checkpoint, and so has nothing to lose.
+FIRST_EPOCH = ".first_epoch"
 
 
 def checkpoint_to_resume(folder: Path, resume: bool | str, overwrite: bool) -> Path | None:
     """Refuses a run that would replace results in `folder` that it does not continue."""
     own = folder / CHECKPOINT
     checkpoint = Path(resume) if isinstance(resume, str) else own if resume and own.exists() else None
-    if overwrite or (checkpoint and checkpoint.resolve() == own.resolve()):
+    never_saved = (folder / FIRST_EPOCH).exists() and not own.exists()
+    if overwrite or never_saved or (checkpoint and checkpoint.resolve() == own.resolve()):
         return checkpoint
     if present := [name for name in RESULTS if (folder / name).exists()]:
         continuing = "continue that run with --resume, " if own.exists() else ""
@@ -32,9 +35,10 @@ def prepare(folder: Path, checkpoint: Path | None) -> None:
     """Leaves in `folder` only results that belong to the run about to start."""
     if checkpoint and checkpoint.resolve().parent == folder.resolve():
         return
-    for name in (*RESULTS, MATCHES, SPLIT):
+    for name in RESULTS:
         (folder / name).unlink(missing_ok=True)
-    for name in MODELS if checkpoint else ():
-        assert checkpoint
-        if checkpoint.with_name(name).exists():
-            shutil.copyfile(checkpoint.with_name(name), folder / name)
+    if checkpoint is None:
+        (folder / FIRST_EPOCH).touch()
+        return
+    for earlier in filter(Path.exists, map(checkpoint.with_name, MODELS)):
+        shutil.copyfile(earlier, folder / earlier.name)

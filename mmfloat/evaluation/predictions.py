@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mmfloat.datasets.folder import stem
 from mmfloat.datasets.formats.coco import plain_id
+from mmfloat.datasets.formats.raw import LARGEST_FRACTION
 from mmfloat.datasets.labels import LabelledData, LabelledImage
+from mmfloat.datasets.names import stem
 from mmfloat.errors import UserError
 from mmfloat.ops.detections import Detections
 
@@ -58,7 +59,7 @@ def read_predictions(path: Path, data: LabelledData, split: str) -> list[Detecti
             image, category = plain_id(entry["image_id"]), plain_id(entry["category_id"])
             x, y, width, height = map(float, entry["bbox"])
             score = float(entry["score"])
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise UserError(
                 f"{path}: detection {number} needs an image_id, a category_id, a bbox of four numbers and a score."
             ) from error
@@ -76,5 +77,7 @@ def read_predictions(path: Path, data: LabelledData, split: str) -> list[Detecti
             )
         if label_of[category] is not None:
             rows[index_of[image]].append((x, y, x + width, y + height, score, label_of[category]))
+    if rows and all(max(row[:4]) <= LARGEST_FRACTION for found in rows.values() for row in found):
+        raise UserError(f"{path}: every box lies within one pixel. COCO results are in pixels, not fractions.")
     tables = (np.array(rows[index]).reshape(-1, 6) for index in range(len(images)))
     return [Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)) for table in tables]

@@ -4,10 +4,12 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from mmengine import ConfigDict, DefaultScope
 from mmyolo.registry import MODELS
 
 from mmfloat.errors import building
+from mmfloat.ops.placement import SIZE_STEP
 
 
 def components(settings: Any) -> Iterator[dict]:
@@ -32,4 +34,8 @@ def with_classes(settings: dict, count: int) -> dict:
 
 def build_detector(settings: dict) -> Any:
     with building("The model"), DefaultScope.overwrite_default_scope("mmyolo"):
-        return MODELS.build(ConfigDict(copy.deepcopy(settings)))
+        model = MODELS.build(ConfigDict(copy.deepcopy(settings)))
+        # Parts whose widths do not fit each other build without complaint.
+        with torch.no_grad():
+            model.eval()(torch.zeros(1, 3, 2 * SIZE_STEP, 2 * SIZE_STEP), mode="tensor")
+        return model.train()

@@ -13,7 +13,7 @@ import torch
 
 from mmfloat.cli import demo
 from mmfloat.engine.ablation import report, scheduler
-from mmfloat.engine.ablation.study import find_study
+from mmfloat.engine.ablation.study import find_study, plan_study
 from mmfloat.engine.ablation.summary import RowSummary
 from mmfloat.engine.config import load_config
 from tests.helpers import QUICK, ROOT
@@ -110,3 +110,15 @@ def test_names_stay_text_in_tables(tmp_path):
     with (tmp_path / "results.csv").open() as file:
         (row,) = csv.DictReader(file)
     assert (row["row"], row["errors"]) == ("'=cmd|<b>_x_", "'@bad")
+
+
+def test_a_row_edited_after_planning_is_not_trained(scenes):
+    write = Path.write_text
+    write(Path("row.py"), "_base_ = 'mmfloat::yolov8_hsh_crops.py'\ncustom_imports = dict(imports=['outer_block'])")
+    write(Path("outer_block.py"), "from inner_block import WIDTH")
+    write(Path("inner_block.py"), "WIDTH = 1")
+    (row,) = plan_study([Path("row.py")], {"data.root": str(scenes)}, None, 1, Path("out"))
+    assert not row.was_edited()
+    write(Path("inner_block.py"), "WIDTH = 2")
+    scheduler.train_rows([row], [])
+    assert "edited" in row.runs[0].error and not Path("out").exists()

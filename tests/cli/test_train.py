@@ -130,3 +130,20 @@ def test_the_demo_says_that_its_scenes_are_generated(cli, monkeypatch):
     assert Path("work_dirs/demo/predictions.jpg").exists()
     cli("demo", "--epochs", 1)
     assert read_metrics("work_dirs/demo_2") == read_metrics("work_dirs/demo")
+
+
+def test_resuming_on_other_labels_or_by_another_protocol_is_refused(cli, own_scenes):
+    options = ("train", "--data", own_scenes, "--work-dir", "run", *QUICK)
+    cli(*options)
+    assert "protocol" in cli(*options, "val_evaluator.protocol=paper", "--resume", status=1).err
+    edit_json(own_scenes / "val.json", lambda document: document["annotations"].pop())
+    assert "other images, labels or splits" in cli(*options, "--resume", status=1).err
+
+
+def test_a_run_that_failed_in_its_first_epoch_does_not_block_the_next(cli, scenes, monkeypatch):
+    options = ("train", "--data", scenes, "--work-dir", "run", *QUICK)
+    with monkeypatch.context() as patch:
+        patch.setattr("mmfloat.engine.runner.write_checkpoint", lambda *args: open("no/space", "w"))  # noqa: SIM115
+        cli(*options, status=1)
+    cli(*options, "--batch-size", 4)
+    assert "already holds" in cli(*options, status=1).err

@@ -176,7 +176,7 @@ GOOD_ROW = "0 0.5 0.5 0.1 0.1\n"
         ("l.csv", HEADER + "a.jpg,bottle,1,2,3,", 2, "must be numbers"),
         ("l.csv", HEADER + "a.jpg,bottle,1,5,2,5,30,40", 2, "more fields"),
         ("l.csv", HEADER + 'a.jpg,bottle,1,2,"1,234",9', 2, "thousands"),
-        ("l.csv", HEADER + "a.jpg,bottle,0.1,0.2,0.3,0.4", None, "in pixels"),
+        ("l.csv", HEADER + "a.jpg,bottle,0.1,0.2,0.3,0.4", 2, "in pixels"),
         ("l.csv", HEADER + "a.jpg,,1,2,3,4", 2, "no class"),
         ("l.csv", "image,class,x,y,w,h\na.jpg,bottle,10,20,5,5", 1, "do not say where"),
         ("l.json", samples.coco_document({"a.jpg": [("bottle", (1, 2, float("inf"), 4))]}), None, "infinite"),
@@ -268,3 +268,116 @@ def test_damaged_label_files_never_crash_the_reader(layout, tmp_path):
                 assert (image.boxes[:, 2:] > image.boxes[:, :2]).all() and (image.boxes <= samples.SIZE * 2).all()
             json.dumps([str(problem) for problem in data.problems])
         path.write_bytes(sound)
+
+
+def files(listing):
+    """Pictures where the value is None, and text otherwise."""
+    for path, text in listing.items():
+        picture(f"d/{path}") if text is None else write(f"d/{path}", text)
+
+
+def names_by_split(data):
+    return {split: [data.name_of(image) for image in images] for split, images in data.splits.items()}
+
+
+@pytest.mark.parametrize("given", ["d", "d/data.yaml", "elsewhere/river.yaml"])
+def test_a_data_yaml_limits_what_is_read(given):
+    for folder in ("train", "train_old", "val"):
+        files({f"images/{folder}/{folder}.jpg": None, f"labels/{folder}/{folder}.txt": GOOD_ROW})
+    files({"runs/predict/b.jpg": None, "runs/predict/labels/b.txt": "7 0.5 0.5 0.1 0.1 0.9"})
+    files({"data.yaml": "train: images/train\nval: images/val\nnames: [bottle]", "compose.yml": "a: 1\n---\nb: 2"})
+    write("elsewhere/river.yaml", "train: ../d/images/train\nval: ../d/images/val\nnames: [bottle]")
+    data = read_data(given)
+    assert names_by_split(data) == {"train": ["images/train/train.jpg"], "val": ["images/val/val.jpg"]}
+    assert sum(problem.kind == "not_in_a_split" for problem in data.problems) == 2
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        {"day1/1.jpg": None, "day2/2.jpg": None, "day2/1.txt": GOOD_ROW},
+        {"images/train/1.jpg": None, "images/val/2.jpg": None, "labels/val/1.txt": GOOD_ROW},
+        {"f1/1.jpg": None, "f2/2.jpg": None, "l.json": samples.coco_document({"f2/1.jpg": BOX})},
+        {"train/1.jpg": None, "val/2.jpg": None, "val.csv": HEADER + "1.jpg,bottle,1,2,3,4"},
+    ],
+)
+def test_a_namesake_elsewhere_never_stands_in_for_a_missing_image(listing):
+    files(listing)
+    assert [problem.kind for problem in inspect_data("d").errors] == ["missing_image"]
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        {"images/a.jpg": None, "preview.jpg": None, "l.csv": HEADER + "a.jpg,bottle,10,20,50,60"},
+        {"photos/x/a.jpg": None, "Annotations/a.xml": voc_xml(BOX), "Annotations/stray.png": None},
+        {"x/a.jpg": None, "y/a.jpg": None, "l.csv": f"folder,{HEADER}y,a.jpg,bottle,10,20,50,60"},
+        {"images/a b.jpg": None, "l.json": samples.coco_document({"/data/local-files/?d=images/a%20b.jpg": BOX})},
+        {"a.jpg": None, "a.xml": voc_xml(BOX).replace("annotation", "Annotation")},
+        {"a.jpg": None, "l.csv": "image,name,type,left (px),top (px),w,h\na.jpg,Anna,bottle,10,20,40,40"},
+    ],
+)
+def test_more_ordinary_folders(listing):
+    files(listing)
+    assert only_boxes() == BOX
+
+
+@pytest.mark.parametrize(
+    ("rows", "right"),
+    [("1.010;2,5", 1010), ("1.010;2.5", 1.01), ("1,010;2", 1.01), ("1 010;2", 1010), ("1.010;2", None)],
+)
+def test_thousands_are_told_from_decimals_by_the_rest_of_the_file(rows, right):
+    picture("d/a.jpg", size=(1200, 50))
+    write("d/l.csv", f"image;class;xmin;ymin;xmax;ymax\na.jpg;bottle;0;0;{rows}\n")
+    if right is None:
+        assert "thousands" in inspect_data("d").errors[0].message
+    else:
+        assert only_boxes()[0][1][2] == right
+
+
+def test_cvat_rotation_in_coco():
+    document = samples.coco_document({"a.jpg": [("bottle", (60, 45, 140, 55))]})
+    files({"a.jpg": None, "l.json": document.replace('"bbox"', '"attributes": {"rotation": 90}, "bbox"')})
+    assert only_boxes() == [("bottle", (95, 10, 105, 90))]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"2.csv": "b.jpg,bottle,1,2,3,4"}, {"2.csv": f"score,{HEADER}1,b.jpg,bottle,1,2,3,4"}, {"b.txt": GOOD_ROW}],
+)
+def test_images_whose_labels_were_not_read_are_no_negatives(other):
+    files({"a.jpg": None, "b.jpg": None, "1.csv": HEADER + "a.jpg,bottle,10,20,50,60", **other})
+    data = read_data("d", format="csv")
+    assert names_by_split(data) == {"all": ["a.jpg"]} and data.problems
+
+
+@pytest.mark.parametrize(
+    ("listing", "words"),
+    [
+        ({"l.csv": f'{HEADER[:-1]},note\na.jpg,x,1,2,3,4,"oops\na.jpg,x,5,6,7,8,\n'}, "not closed"),
+        ({"l.csv": f"{HEADER[:-1]},ignore\na.jpg,x,1,2,3,4,WAHR"}, "use 1 or 0"),
+        ({"l.csv": HEADER + "a.jpg,x,1,2,30,40\nb.jpg,x,0.5,0.5,1.02,0.9", "b.jpg": None}, "like fractions"),
+        ({"a.txt": GOOD_ROW, "obj.names": "bottle", "voc.names": "aeroplane"}, "classes differ"),
+        ({"a.txt": "3 0.5 0.5 0.1 0.1", "data.yaml": "nc: 1"}, "out of range"),
+        ({"a.xml": voc_xml([("bag", BOX[0][1])]), "old.json": samples.coco_document({"a.jpg": BOX})}, "they differ"),
+    ],
+)
+def test_what_could_be_read_two_ways_is_refused(listing, words):
+    files({"a.jpg": None, **listing})
+    with pytest.raises(UserError, match=words):
+        read_data("d")
+
+
+def test_an_unlabelled_test_file_and_images_in_no_split_are_reported():
+    files({"train/a.jpg": None, "test/b.jpg": None, "train.json": samples.coco_document({"a.jpg": BOX})})
+    files({"test_nogt.json": samples.coco_document({"b.jpg": []})})
+    assert list(read_data("d").splits) == ["train"]
+    files({"train/a.xml": voc_xml(BOX), "batch2/c.jpg": None, "batch2/c.xml": voc_xml(BOX)})
+    assert "not_in_a_split" in [problem.kind for problem in read_data("d", format="voc").problems]
+
+
+def test_unnamed_ids_keep_their_places_and_a_class_can_become_an_ignore_region():
+    files({"a.jpg": None, "a.txt": GOOD_ROW + "2 0.2 0.2 0.1 0.1"})
+    assert read_data("d").classes == ("class_0", "class_1", "class_2")
+    data = read_data("d", rename={"class_2": "ignored"})
+    assert (data.classes, data.images[0].ignored.tolist()) == (("class_0", "class_1"), [False, True])

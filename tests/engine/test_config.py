@@ -50,6 +50,8 @@ def test_a_class_count_that_contradicts_the_data_is_refused(scenes):
         ("img_scale.x=1", "matches no setting"),
         ("img_scale=100", "multiple of 32"),
         ("max_epochs=0", "at least 1"),
+        ("model.test_cfg.score_thr=0,01", "must be a number"),
+        ("val_evaluator.max_detections=900", "max_per_img"),
         ("max_epochs", "KEY=VALUE"),
     ],
 )
@@ -59,7 +61,12 @@ def test_overrides_that_would_do_nothing_are_refused(cli, option, words):
 
 @pytest.mark.parametrize(
     "option",
-    ["optim_wrapper.optimizer.lr=fast", "default_hooks.drop_path.start=1.5", "model.backbone.blocks.1.order=9"],
+    [
+        "optim_wrapper.optimizer.lr=fast",
+        "default_hooks.drop_path.start=1.5",
+        "model.backbone.blocks.1.order=9",
+        "model.backbone.widen_factor=0.5",
+    ],
 )
 def test_values_that_a_component_rejects_end_in_a_message(cli, scenes, option):
     assert "cannot be built" in cli("train", "--data", scenes, "--cfg-options", option, status=1).err
@@ -99,3 +106,13 @@ def test_a_recipe_can_be_swapped_under_any_config():
     for key in ("model", "train_dataloader", "optim_wrapper", "default_hooks", "train_cfg"):
         assert swapped[key] == shipped[key]
     assert load_config(child("batch_size = 3"), recipe="yolow").train_dataloader.batch_size == 3
+
+
+def test_a_variable_that_only_a_base_would_have_read_is_refused():
+    child("base_lr = 0.003\noptim_wrapper = dict(optimizer=dict(lr=base_lr))", name="parent.py")
+    assert load_config(child("", base="parent.py")).optim_wrapper.optimizer.lr == 0.003
+    with pytest.raises(UserError, match="'base_lr' matches no setting"):
+        load_config(child("base_lr = 0.0001", base="parent.py"))
+    Path("short.py").write_text("max_epochs = 100")
+    with pytest.raises(UserError, match="'max_epochs' matches no setting"):
+        load_config(child("train_cfg = dict(max_epochs=5)", base=[f"mmfloat::{PAPER}.py", "short.py"]))

@@ -151,3 +151,13 @@ def test_ignore_regions_are_not_background_but_objects_in_them_are_learnt(config
     inside = losses([box, []], [whole, whole])
     assert inside["loss_bbox"] == pytest.approx(losses([box, []], None)["loss_bbox"], rel=0.2)
     assert 0 < inside[term] < losses([box, []], None)[term]
+
+
+def test_mmyolos_own_box_loss_has_the_same_weight_as_ours():
+    values = []
+    for loss in ({"type": "CIoULoss"}, {"type": "IoULoss", "iou_mode": "ciou", "loss_weight": 7.5}):
+        settings = load_model_settings("yolov8n_iwhr")
+        settings["bbox_head"]["loss_bbox"] = loss
+        torch.manual_seed(0)
+        values.append(build_detector(settings)(torch.rand(2, 3, 64, 64), targets_of([[[9, 9, 50, 60]], []]), "loss"))
+    torch.testing.assert_close(*values)

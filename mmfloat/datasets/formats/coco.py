@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from mmfloat.datasets.folder import Folder, split_named_by, splits_of_files, stem
+from mmfloat.datasets.folder import Folder, splits_of_files
 from mmfloat.datasets.formats.layout import copy_images
-from mmfloat.datasets.formats.raw import IGNORE_NAME, RawImage, RawLabels, class_name
+from mmfloat.datasets.formats.raw import IGNORE_NAME, RawImage, RawLabels, class_name, turned
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, LabelledImage
+from mmfloat.datasets.names import split_named_by, stem
 
 SUFFIXES = (".json",)
 _SECTIONS = ("images", "annotations", "categories")
@@ -35,6 +37,9 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
             raw.warn("file_skipped", path, f"it lacks one of the lists {', '.join(_SECTIONS)}, and was not read")
 
     for path, split in splits_of_files(folder, list(documents)).items():
+        if split == "test" and not (only_file or documents[path]["annotations"]):
+            raw.warn("file_skipped", path, "it has no annotations, so it was taken for an unlabelled test set")
+            continue
         try:
             _read_document(raw, path, documents.pop(path), split)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -58,6 +63,8 @@ def _read_categories(raw: RawLabels, path: str, document: dict) -> dict[int | st
     names: dict[int | str, str | None] = {}
     for category in document["categories"]:
         key, name = plain_id(category["id"]), class_name(str(category["name"]))
+        if category["name"] in (None, ""):
+            raw.error("unknown_class", path, f"category {key} has no name")
         if names.get(key, name) != name:
             raw.error("duplicate_id", path, f"category id {key} stands for both '{names[key]}' and '{name}'")
         # Roboflow lists the project itself as an unused category 0, the parent of the real ones.
@@ -78,6 +85,8 @@ def _read_document(raw: RawLabels, path: str, document: dict, split: str | None)
             raw.error("duplicate_id", path, f"image id {key} is used twice; give each image its own")
         size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
         images[key] = RawImage(str(entry["file_name"]), path, split, size if min(size) > 0 else None, key)
+        # Label Studio writes a local file as a URL.
+        images[key].other_reference = unquote(images[key].reference.rpartition("?d=")[2])
 
     for position, annotation in enumerate(document["annotations"], 1):
         place = f"annotation {annotation.get('id', position)}"
@@ -89,11 +98,13 @@ def _read_document(raw: RawLabels, path: str, document: dict, split: str | None)
         else:
             try:
                 x, y, width, height = map(float, annotation["bbox"])
+                attributes = annotation.get("attributes")
+                degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
             except (KeyError, TypeError, ValueError):
                 raw.error("bad_number", path, f"bbox must be four numbers, not {annotation.get('bbox')!r}", place)
                 continue
             ignored = any(annotation.get(flag) in (1, "1") for flag in ("iscrowd", "ignore"))
-            images[image_id].add((x, y, x + width, y + height), names[category], place, ignored)
+            images[image_id].add(turned((x, y, x + width, y + height), degrees), names[category], place, ignored)
     # In order of id, which is how COCO breaks ties between equal scores.
     raw.images += [images[key] for key in _in_order(images)]
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from mmfloat.datasets.folder import fold, stem
 from mmfloat.datasets.labels import LabelledData, LabelledImage
+from mmfloat.datasets.names import fold, stem
 
 
 def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[str, list[tuple[LabelledImage, Path]]]:

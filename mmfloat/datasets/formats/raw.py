@@ -1,6 +1,8 @@
 """Labels as a file states them, before they are checked against their images."""
 
+import math
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -12,14 +14,27 @@ Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 # What SeaDronesSee and copies of VisDrone call regions that are not to be scored. It is no class.
 IGNORE_NAME = "ignored"
 _IGNORE_NAMES = re.compile(r"ignored?([-_ ]regions?)?", re.IGNORECASE)
-YES = frozenset({"1", "1.0", "true", "yes"})
+# A fraction may overshoot a little; beyond this it is a pixel value.
+LARGEST_FRACTION = 1.5
+YES = frozenset({"1", "1.0", "true", "yes", "y", "x"})
 
 
 @lru_cache(maxsize=4096)
 def class_name(text: str) -> str | None:
-    """Without stray spaces, or None for an ignore region."""
-    name = " ".join(text.split())
+    """In one Unicode spelling and without stray spaces, or None for an ignore region."""
+    name = " ".join(unicodedata.normalize("NFKC", text).split())
     return None if _IGNORE_NAMES.fullmatch(name) else name
+
+
+def turned(box: Box, degrees: float) -> Box:
+    """CVAT stores a turned box upright, with its angle as an attribute. This is the box around the turned one."""
+    if not degrees:
+        return box
+    x1, y1, x2, y2 = box
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    half_w, half_h = ((x2 - x1) * cos + (y2 - y1) * sin) / 2, ((x2 - x1) * sin + (y2 - y1) * cos) / 2
+    x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    return x - half_w, y - half_h, x + half_w, y + half_h
 
 
 @dataclass(slots=True)
@@ -48,12 +63,14 @@ class RawLabels:
     format: str
     in_fractions: bool = False  # of the image's sides, instead of pixels
     lists_all_images: bool = False  # so that an image without an entry is no part of the data
+    names_are_made_up: bool = False
     images: list[RawImage] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)  # as declared, in order; empty if the files declare none
     problems: list[Problem] = field(default_factory=list)
     category_names: dict[str | None, dict[int | str, str | None]] = field(default_factory=dict)
     # Images that a list or a data.yaml puts in a split.
     listed_splits: dict[str, str] = field(default_factory=dict)
+    splits_with_lists: set[str] = field(default_factory=set)
 
     def error(self, kind: str, file: str, message: str, place: int | str | None = None) -> None:
         self.problems.append(Problem("error", kind, file, *_placed(message, place)))

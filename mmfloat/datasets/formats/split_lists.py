@@ -1,11 +1,15 @@
 """Text files that name a split's images, one per line, as in VOC's ImageSets and Darknet's train.txt."""
 
 import os
+import re
 
-from mmfloat.datasets.folder import Folder, split_named_by, stem
+from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats.raw import RawLabels
+from mmfloat.datasets.names import split_named_by, stem
 
 _LIST_NAMES = ("trainval", "train", "val", "valid", "validation", "test")
+_PER_CLASS = re.compile(r"_(train|val|trainval|test)$")
+_FLAGGED = re.compile(r"\s*(\S+ +(-1|0|1)\s|$)")
 
 
 def _in_voc_main(path: str) -> bool:
@@ -27,13 +31,14 @@ def assign(raw: RawLabels, images_by_split: list[tuple[str, list[str]]], source:
                 )
             raw.listed_splits[path] = split
     raw.listed_splits = {path: "train" if split == "trainval" else split for path, split in raw.listed_splits.items()}
+    raw.splits_with_lists = set(raw.listed_splits.values())
 
 
 def read_list(raw: RawLabels, folder: Folder, path: str, split: str) -> list[str]:
     images = []
     for line, text in enumerate(raw.read_text(path).splitlines(), 1):
         if reference := text.strip():
-            found = folder.find_images(reference, path, split)
+            found = folder.index.find(reference, path, split)
             if not found:
                 raw.error(
                     "missing_image", path, f"no image '{reference}' is under {folder.root}; add or unlist it", line
@@ -43,11 +48,12 @@ def read_list(raw: RawLabels, folder: Folder, path: str, split: str) -> list[str
 
 
 def read_lists(raw: RawLabels, folder: Folder) -> None:
-    lists = [path for path in folder.files[".txt"] if is_split_list(path) and not folder.has_image_named(stem(path))]
-    # Beside Main, VOC has lists for other tasks; inside it, lists per class such as boat_train.txt.
-    lists = [path for path in lists if _in_voc_main(path) and "_" not in stem(path)] or [
-        path for path in lists if not _in_voc_main(path)
-    ]
+    lists = [path for path in folder.files[".txt"] if is_split_list(path) and not folder.index.has(stem(path))]
+    # Beside Main, VOC has lists for other tasks; inside it, lists per class, whose rows end in 1, 0 or -1.
+    in_main = [path for path in lists if _in_voc_main(path)]
+    lists = [
+        path for path in in_main if not (_PER_CLASS.search(stem(path)) and _FLAGGED.match(raw.read_text(path)))
+    ] or ([] if in_main else lists)
     splits = [split_named_by(stem(path)) or stem(path) for path in lists]
     listed = [(split, read_list(raw, folder, path, split)) for path, split in zip(lists, splits, strict=True)]
     assign(raw, listed, os.path.dirname(lists[0]) if lists else folder.root)

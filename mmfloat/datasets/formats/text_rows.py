@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from mmfloat.datasets.folder import Folder, stem
+from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats.raw import RawLabels
+from mmfloat.datasets.names import stem
 
 _NUMBERS = re.compile(r"[-+]?\d[\d.eE+-]*([\s,;]+[-+.\deE]+){4,}[\s,;]*")
-_VISDRONE_ROW = re.compile(r"-?\d+(\s*[,;]\s*-?\d+){7}[\s,;]*")
+_WHOLE = re.compile(r"-?\d+(\.0*)?")
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
@@ -38,8 +39,9 @@ def _sorted_files(folder: Folder) -> dict[str, list[str]]:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             first = next((row.strip() for row in file if row.strip()), "")
         if _NUMBERS.fullmatch(first):
-            kinds["visdrone" if _VISDRONE_ROW.fullmatch(first) else "yolo"].append(path)
-        elif folder.has_image_named(stem(path)):
+            fields = fields_of(first)
+            kinds["visdrone" if len(fields) == 8 and all(map(_WHOLE.fullmatch, fields)) else "yolo"].append(path)
+        elif folder.index.has(stem(path)):
             kinds["undecided"].append(path)
     return kinds
 

@@ -1,8 +1,9 @@
 """VisDrone-DET: one text file per image, with rows of x, y, width, height, flag, category, truncation, occlusion."""
 
-from mmfloat.datasets.folder import Folder, stem
+from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats.raw import RawImage, RawLabels
 from mmfloat.datasets.formats.text_rows import label_files, rows_of
+from mmfloat.datasets.names import stem
 
 SUFFIXES = ()
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")

@@ -1,17 +1,17 @@
 """Pascal VOC XML, as LabelImg and CVAT write it: one file per image. Coordinates are taken as they stand."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
 
 from lxml import etree
 
-from mmfloat.datasets.folder import Folder, stem
+from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats import split_lists
 from mmfloat.datasets.formats.layout import copy_images, number
-from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, Box, RawImage, RawLabels, class_name
+from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, RawImage, RawLabels, class_name, turned
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
+from mmfloat.datasets.names import stem
 
 SUFFIXES = (".xml",)
 LABEL_MAP = "labelmap.txt"
@@ -30,8 +30,10 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
         dtd = root.getroottree().docinfo.internalDTD
         if dtd is not None and dtd.entities():
             raw.error("unreadable_labels", path, "this declares XML entities, which labels never need; remove them")
-        elif root.tag == "annotation":
+        elif root.tag.lower() == "annotation":
             raw.images.append(_read_image(raw, path, root))
+        elif root.find(".//{*}bndbox") is not None:
+            raw.error("unreadable_labels", path, f"a VOC file starts with <annotation>, not <{root.tag}>")
         elif root.tag == "annotations":
             raw.error("unreadable_labels", path, "this is CVAT's own XML; export the task as PASCAL VOC or COCO")
     if raw.images and not only_file:
@@ -62,13 +64,13 @@ def _read_image(raw: RawLabels, path: str, root: Any) -> RawImage:
     except (ValueError, OverflowError):
         raw.error("bad_number", path, f"the size {size} is not in numbers", root.find("size").sourceline)
 
-    for element in root.iterchildren("object"):
+    for element in root.iter("object"):
         parts = {child.tag: child for child in element}
         name = (parts["name"].text or "").strip() if "name" in parts else ""
         corners = _texts(parts.get("bndbox"))
         try:
             x1, y1, x2, y2 = [_float(corners[corner]) for corner in _CORNERS]
-            box = _rotated((x1, y1, x2, y2), parts["attributes"]) if "attributes" in parts else (x1, y1, x2, y2)
+            box = turned((x1, y1, x2, y2), _rotation(parts["attributes"]) if "attributes" in parts else 0)
         except (KeyError, ValueError):
             message = f"an object needs a <bndbox> with numbers for {', '.join(_CORNERS)}, not {corners}"
             raw.error("bad_number", path, message, element.sourceline)
@@ -81,17 +83,9 @@ def _read_image(raw: RawLabels, path: str, root: Any) -> RawImage:
     return image
 
 
-def _rotated(box: Box, attributes: Any) -> Box:
-    """CVAT stores a turned box upright, with its angle as an attribute. This is the box around the turned one."""
+def _rotation(attributes: Any) -> float:
     named = {fields.get("name"): fields.get("value") for fields in map(_texts, attributes)}
-    angle = math.radians(_float(named.get("rotation") or "0"))
-    if not angle:
-        return box
-    x1, y1, x2, y2 = box
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
-    half_w, half_h = ((x2 - x1) * cos + (y2 - y1) * sin) / 2, ((x2 - x1) * sin + (y2 - y1) * cos) / 2
-    x, y = (x1 + x2) / 2, (y1 + y2) / 2
-    return x - half_w, y - half_h, x + half_w, y + half_h
+    return _float(named.get("rotation") or "0")
 
 
 def _add(parent: Any, tag: str, fields: dict[str, Any]) -> Any:

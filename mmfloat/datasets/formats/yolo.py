@@ -1,25 +1,26 @@
 """YOLO text: one file per image, with rows of a class id and a box's centre and size, or a polygon, in fractions."""
 
 import os
-from functools import cache
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from mmfloat.datasets.folder import Folder, stem
-from mmfloat.datasets.formats import yolo_settings
+from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.formats import split_lists, yolo_settings
 from mmfloat.datasets.formats.layout import copy_images, number
-from mmfloat.datasets.formats.raw import Box, RawImage, RawLabels
+from mmfloat.datasets.formats.raw import LARGEST_FRACTION, Box, RawImage, RawLabels
 from mmfloat.datasets.formats.text_rows import label_files, rows_of
+from mmfloat.datasets.formats.yolo_settings import NameList
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
+from mmfloat.datasets.names import stem
 from mmfloat.ops.boxes import centres, sides
 
 SUFFIXES = yolo_settings.SUFFIXES
 # YOLO has no ignore regions, so they go beside the labels in files that other tools do not read.
 IGNORE_SUFFIX = ".ignore"
-# A fraction may overshoot a little; beyond this it is a pixel value.
-LARGEST_FRACTION = 1.5
+UNNAMED, MAX_UNNAMED = "class_", 1000
 
 
 def _box(values: list[float]) -> Box:
@@ -34,10 +35,9 @@ def _box(values: list[float]) -> Box:
     return (*points.min(0).tolist(), *points.max(0).tolist())
 
 
-def _read_rows(
-    raw: RawLabels, image: RawImage, path: str, listed: tuple[str, yolo_settings.Names] | None, has_keypoints: bool
-) -> None:
-    is_ignore_file = path.endswith(IGNORE_SUFFIX)
+def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has_keypoints: bool) -> int:
+    """Returns how many rows were polygons."""
+    (source, names), is_ignore_file, polygons = listed, path.endswith(IGNORE_SUFFIX), 0
     for line, fields in rows_of(raw, path):
         try:
             key, *values = map(float, fields[:5] if has_keypoints else fields)
@@ -49,35 +49,61 @@ def _read_rows(
         except ValueError as error:
             raw.error("bad_number", path, str(error), line)
             continue
+        polygons += len(values) > 4
         if is_ignore_file and key == ANY_CLASS:
             image.add(box, None, line)
         elif not (key.is_integer() and key >= 0):
             raw.error("unknown_class", path, f"the class id {key:g} is not a whole number from 0", line)
-        elif listed is None:
-            image.add(box, f"class_{int(key)}", line, is_ignore_file)
-        elif key in listed[1]:
-            image.add(box, listed[1][int(key)], line, is_ignore_file)
+        elif key in names:
+            image.add(box, names[int(key)], line, is_ignore_file)
         else:
-            message = (
-                f"the class id {key:g} is out of range: {listed[0]} names ids {min(listed[1])} to {max(listed[1])}"
-            )
+            message = f"the class id {key:g} is out of range: {source} has ids {min(names)} to {max(names)}"
             raw.error("unknown_class", path, message, line)
+    return polygons
+
+
+def _within_splits(raw: RawLabels, folder: Folder, paths: list[str], source: str) -> list[str]:
+    """The label files of the images that a data.yaml names, and any beside them whose image is missing."""
+    images = {path: folder.index.find(stem(path), path, folder.split_of_folder(path)) for path in paths}
+    listed = {path for path, found in images.items() if any(image in raw.listed_splits for image in found)}
+    folders = set(map(os.path.dirname, listed))
+    kept = [path for path in paths if path in listed or (not images[path] and os.path.dirname(path) in folders)]
+    for place, count in Counter(map(os.path.dirname, sorted(set(paths) - set(kept)))).items():
+        raw.warn("not_in_a_split", place, f"{count} label files were left out, since no split of {source} has them")
+    return kept
 
 
 def read(folder: Folder, only_file: str | None) -> RawLabels:
     raw = RawLabels("yolo", in_fractions=True)
     if not (paths := label_files(folder, "yolo")):
         return raw
-    settings = yolo_settings.read_settings(raw, folder, only_file)
-    names_for, ignore_files = cache(settings.names_for), set(folder.files[IGNORE_SUFFIX])
+    stated = yolo_settings.read_yaml(raw, folder, only_file)
+    if stated.path and stated.is_complete:
+        paths = _within_splits(raw, folder, paths, stated.path)
+    elif not raw.listed_splits:
+        split_lists.read_lists(raw, folder)
+    lists = yolo_settings.read_names(raw, folder, stated, bool(only_file), set(map(os.path.dirname, paths)))
+    count = min(stated.class_count or MAX_UNNAMED, MAX_UNNAMED)
+    unnamed: NameList = stated.path or "a set without class names", {key: f"{UNNAMED}{key}" for key in range(count)}
+
+    ignore_files, polygons = set(folder.files[IGNORE_SUFFIX]), 0
     for path in paths:
         image = RawImage(stem(path), path)
         raw.images.append(image)
         beside = os.path.splitext(path)[0] + IGNORE_SUFFIX
         for file in (path, beside) if beside in ignore_files else (path,):
-            _read_rows(raw, image, file, names_for(os.path.dirname(path)), settings.has_keypoints)
-    if len(settings.name_lists) == 1:
-        raw.category_names[None] = dict(next(iter(settings.name_lists.values()))[1].items())
+            polygons += _read_rows(raw, image, file, lists.get(os.path.dirname(path), unnamed), stated.has_keypoints)
+    if polygons:
+        raw.warn(
+            "polygons", folder.root, f"{polygons} rows of more than 5 values were read as polygons, by their boxes"
+        )
+    if not lists:
+        # Unused ids keep their places, so that a converted copy has the same ones.
+        used = {name for image in raw.images for name in image.names}
+        last = max((key for key, name in unnamed[1].items() if name in used), default=-1)
+        raw.classes, raw.names_are_made_up = [f"{UNNAMED}{key}" for key in range(last + 1)], True
+    elif len({source for source, _ in lists.values()}) == 1:
+        raw.category_names[None] = dict(next(iter(lists.values()))[1].items())
     return raw
 
 

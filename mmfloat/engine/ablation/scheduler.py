@@ -46,7 +46,11 @@ def train_rows(rows: Sequence[Row], options: Sequence[str], jobs: int | None = N
     try:
         while waiting or active:
             while waiting and free:
-                (row, run), environment = waiting.pop(0), free.pop(0)
+                row, run = waiting.pop(0)
+                if row.was_edited():
+                    run.error = "its files were edited while the study ran; run the study again"
+                    continue
+                environment = free.pop(0)
                 active[_start(row, run, options, environment)] = row, run, environment
                 print(f"{row.name}, seed {run.seed}: training; progress is in {run.folder / LOG}", flush=True)
             time.sleep(POLL_SECONDS)

@@ -4,17 +4,19 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from mmfloat.datasets.folder import natural_key
+from mmfloat.datasets.copies import data_digest
 from mmfloat.datasets.labels import LabelledData
+from mmfloat.datasets.names import natural_key
 from mmfloat.engine import work_dir
-from mmfloat.engine.config import load_config
+from mmfloat.engine.config import custom_modules, load_config
 from mmfloat.engine.run_data import data_for_training
 from mmfloat.errors import UserError, suggest
 from mmfloat.upstream import CONFIG_ROOT
@@ -38,14 +40,25 @@ class Run:
 @dataclass
 class Row:
     config: Path
+    load: Callable[[], Config]
     cfg: Config | None = None
     data: LabelledData | None = None
+    data_key: str = ""
+    fingerprint: str = ""
     runs: list[Run] = field(default_factory=list)
     error: str | None = None
 
     @property
     def name(self) -> str:
         return self.config.stem
+
+    def was_edited(self) -> bool:
+        """Since it was planned. A run reads the files again, so its results would land in the wrong folder."""
+        try:
+            cfg = self.load()
+        except UserError:
+            return True
+        return self.cfg is None or cfg.data != self.cfg.data or _fingerprint(cfg, self.data_key) != self.fingerprint
 
 
 def find_study(name: str) -> list[Path]:
@@ -61,48 +74,45 @@ def find_study(name: str) -> list[Path]:
     raise UserError(f"'{name}' is neither a folder nor a shipped study. {suggest(name, shipped)}")
 
 
-def _data_digest(data: LabelledData) -> str:
-    digest = hashlib.sha256(repr(data.classes).encode())
-    for split, images in sorted(data.splits.items()):
-        for image in images:
-            path = Path(image.path)
-            digest.update(repr((split, path.name, path.stat().st_size)).encode())
-            digest.update(image.boxes.tobytes() + image.labels.tobytes() + image.ignored.tobytes())
-    return digest.hexdigest()
+def _sources(path: Path, seen: dict[Path, bytes]) -> None:
+    """A user's module, and those beside it that it imports."""
+    if path not in seen and path.is_file():
+        seen[path] = path.read_bytes()
+        for line in re.findall(rb"^\s*(?:from|import)\s(.*)", seen[path], re.MULTILINE):
+            for name in re.findall(r"\w+", line.decode(errors="replace")):
+                _sources(path.with_name(f"{name}.py"), seen)
 
 
-def _fingerprint(cfg: Config, data_digest: str) -> str:
+def _fingerprint(cfg: Config, data_key: str) -> str:
     """Changes with the settings, the data, or the source of the user's own modules."""
     settings = {key: value for key, value in cfg.to_dict().items() if key not in ("work_dir", "data", "randomness")}
-    digest = hashlib.sha256((json.dumps(settings, sort_keys=True, default=str) + data_digest).encode())
-    imports = cfg.get("custom_imports", {}).get("imports", [])
-    for name in [imports] if isinstance(imports, str) else imports:
-        if not name.startswith("mmfloat") and (source := getattr(sys.modules.get(name), "__file__", None)):
-            digest.update(Path(source).read_bytes())
-    return digest.hexdigest()[:8]
+    sources: dict[Path, bytes] = {}
+    for name in custom_modules(cfg):
+        if not name.startswith("mmfloat.") and (source := getattr(sys.modules.get(name), "__file__", None)):
+            _sources(Path(source), sources)
+    text = json.dumps(settings, sort_keys=True, default=str) + data_key
+    return hashlib.sha256(text.encode() + b"".join(sources.values())).hexdigest()[:8]
 
 
 def plan_study(
     configs: list[Path], overrides: Mapping[str, Any], recipe: str | None, seeds: int, out: Path
 ) -> list[Row]:
     """A row that cannot be loaded keeps its error. Changed settings get new folders, so nothing is overwritten."""
-    rows = [Row(config) for config in configs]
+    rows = [Row(config, partial(load_config, config, overrides, recipe)) for config in configs]
     known_data: dict[str, tuple[LabelledData, str]] = {}
     for row in rows:
         try:
-            row.cfg = cfg = load_config(row.config, overrides, recipe)
+            row.cfg = cfg = row.load()
             key = repr((cfg.data, cfg.train_dataloader.dataset, cfg.val_dataloader.dataset))
             if key not in known_data:
                 data = data_for_training(cfg)[0]
-                known_data[key] = data, _data_digest(data)
+                known_data[key] = data, data_digest(data)
         except UserError as error:
             row.error = str(error)
             continue
-        row.data, digest = known_data[key]
-        first_seed, fingerprint = cfg.randomness.seed or 0, _fingerprint(cfg, digest)
-        row.runs = [
-            Run(seed, out / row.name / f"{fingerprint}-seed{seed}") for seed in range(first_seed, first_seed + seeds)
-        ]
+        row.data, row.data_key = known_data[key]
+        first, row.fingerprint = cfg.randomness.seed or 0, _fingerprint(cfg, row.data_key)
+        row.runs = [Run(seed, out / row.name / f"{row.fingerprint}-seed{seed}") for seed in range(first, first + seeds)]
     if all(row.error for row in rows):
         raise UserError(rows[0].error)
     return rows

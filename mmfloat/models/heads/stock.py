@@ -9,6 +9,7 @@ from mmyolo.models.dense_heads import YOLOv5Head, YOLOv6Head, YOLOv7Head
 from mmyolo.registry import MODELS
 from torch import Tensor
 
+from mmfloat.errors import UserError
 from mmfloat.models.heads.grid import make_grid
 from mmfloat.ops.boxes import centres
 from mmfloat.ops.targets import Targets
@@ -70,6 +71,10 @@ class _AnchorHead(_StockHead):
     presence_output = 2
 
     def set_canvas_size(self: Any, canvas_size: int) -> None:
+        if not getattr(self.loss_bbox, "return_iou", False):
+            raise UserError(
+                "A YOLOv5 or YOLOv7 head needs MMYOLO's IoULoss; mmfloat's box losses are for YOLOv8 heads."
+            )
         cells = (canvas_size / STOCK_SIZE) ** 2
         self.loss_obj.loss_weight *= cells
         self.loss_cls.loss_weight *= self.num_classes / STOCK_CLASSES

@@ -34,7 +34,11 @@ class FloatYOLOv8Head(BaseModule):
         self.head_module = MODELS.build(head_module)
         self.num_classes: int = self.head_module.num_classes
         self.loss_bbox = MODELS.build(loss_bbox)
-        self.loss_bbox.share_across_ranks = True  # this head calls it in every step on every rank
+        # MMYOLO's and MMDetection's losses must be told how they are called here. WIoU may share its mean, since
+        # this head calls it in every step on every rank.
+        calling = {"reduction": "sum", "bbox_format": "xyxy", "return_iou": False, "share_across_ranks": True}
+        for name in calling.keys() & vars(self.loss_bbox).keys():
+            setattr(self.loss_bbox, name, calling[name])
         self.loss_cls_weight, self.loss_dfl_weight = loss_cls_weight, loss_dfl_weight
         self.assigner = TASK_UTILS.build(train_cfg["assigner"]) if train_cfg else None
 
