@@ -36,10 +36,11 @@ def assemble(raw: RawLabels, folder: Folder, need_images: bool, unlabelled: str 
         if image := fit_labels(raw, stated, path, header, numbers):
             splits[stated.split].append(image)
 
+    referenced_folders = {_folder_name(stated.reference) for stated in raw.images} - {""}
     for stated in raw.images:
         if without_images:
             add(stated, stated.reference)
-        elif path := _find_image(raw, stated, folder):
+        elif path := _find_image(raw, stated, folder, referenced_folders):
             stated.split = stated.split or _split_of(raw, folder, path, stated.file)
             # The same labels in two splits are a leak, which training mends. Other labels are for another image.
             rivals = [x for x in labelled_by[path].values() if x.split == stated.split or x.boxes != stated.boxes]
@@ -89,11 +90,18 @@ def _number_classes(raw: RawLabels, folder: Folder) -> tuple[tuple[str, ...], di
     return classes, {None: ANY_CLASS} | {name: index[target] for name, target in meant.items()}
 
 
-def _find_image(raw: RawLabels, stated: RawImage, folder: Folder) -> str | None:
+def _folder_name(path: str) -> str:
+    return os.path.basename(os.path.dirname(fold(path)))
+
+
+def _find_image(raw: RawLabels, stated: RawImage, folder: Folder, referenced_folders: set[str]) -> str | None:
     split = stated.split or folder.split_of_folder(stated.file)
     paths = folder.index.find(stated.reference, stated.file, split)
     if not paths and stated.other_reference:
         paths = folder.index.find(stated.other_reference, stated.file, split)
+    # A stale folder in a reference is no obstacle, unless the image's real folder is one that other references name.
+    if referenced_folders and (wanted := _folder_name(stated.reference)):
+        paths = [path for path in paths if _folder_name(path) == wanted or _folder_name(path) not in referenced_folders]
     line = stated.places[0] if stated.places and raw.format == "csv" else None
     if not paths:
         message = f"no image '{stated.reference}' is under {folder.root}; add it or remove its labels"
@@ -121,7 +129,7 @@ def _negatives(
     read_stems = {fold(stem(stated.file)) for stated in raw.images}
     in_other_formats = {
         name
-        for path in folder.files[".xml"] + folder.files[".txt"]
+        for path in folder.files[".xml"] + folder.files[".txt"] + folder.files[".json"]
         if (name := fold(stem(path))) not in read_stems and os.path.getsize(path)
     }
     negatives, left_out = [], Counter[str]()

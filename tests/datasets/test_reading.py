@@ -298,6 +298,7 @@ def test_a_data_yaml_limits_what_is_read(given):
         {"day1/1.jpg": None, "day2/2.jpg": None, "day2/1.txt": GOOD_ROW},
         {"images/train/1.jpg": None, "images/val/2.jpg": None, "labels/val/1.txt": GOOD_ROW},
         {"f1/1.jpg": None, "f2/2.jpg": None, "l.json": samples.coco_document({"f2/1.jpg": BOX})},
+        {"f1/1.jpg": None, "f1/2.jpg": None, "l.json": samples.coco_document({"f2/1.jpg": BOX, "f1/2.jpg": BOX})},
         {"train/1.jpg": None, "val/2.jpg": None, "val.csv": HEADER + "1.jpg,bottle,1,2,3,4"},
     ],
 )
