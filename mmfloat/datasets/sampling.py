@@ -137,6 +137,9 @@ class CropSampler(CanvasSampler):
     """Small windows, `object_share` of them placed at random around a random object and the rest anywhere."""
 
     crops_per_epoch: int = 800
+    # Crops along each side of a canvas. On a lone crop, a wide kernel at stride 32 sees mostly padding, and its
+    # output is then several times too large on a whole frame.
+    grid: int = 1
     object_share: float = 0.75
     crop_size: int | None = None  # by default 192, or more where that would cut the larger objects
     scale_range: tuple[float, float] = (1.0, 1.0)
@@ -150,14 +153,18 @@ class CropSampler(CanvasSampler):
 
     @property
     def canvas_size(self) -> int:
-        return self._size
+        return self._size * self.grid
 
     @property
     def samples_per_epoch(self) -> int:
-        return self.crops_per_epoch
+        return -(-self.crops_per_epoch // self.grid**2)
 
     def windows(self, epoch: int, number: int, rng: np.random.Generator) -> list[tuple[int, Placement | None]]:
-        size = self.canvas_size
+        starts = range(0, self.canvas_size, self._size)
+        return [self._crop(left, top, rng) for top in starts for left in starts]
+
+    def _crop(self, left: int, top: int, rng: np.random.Generator) -> tuple[int, Placement | None]:
+        size = self._size
         scale = float(np.exp(rng.uniform(*np.log(self.scale_range))))
         around_object = len(self._objects) and rng.random() < self.object_share
         chosen = rng.integers(len(self._objects) if around_object else len(self.frames))
@@ -168,5 +175,6 @@ class CropSampler(CanvasSampler):
             corner = rng.random(2) * (size - sides(box)) - box[:2]
         else:
             corner = rng.random(2) * slack
-        corner = corner.clip(np.minimum(slack, 0), np.maximum(slack, 0)).round()
-        return [(index, Placement.visible_part(self.frames.sizes_wh[index], scale, corner, (0, 0, size, size)))]
+        corner = corner.clip(np.minimum(slack, 0), np.maximum(slack, 0)).round() + np.array([left, top])
+        view = left, top, left + size, top + size
+        return index, Placement.visible_part(self.frames.sizes_wh[index], scale, corner, view)

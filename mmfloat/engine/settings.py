@@ -54,6 +54,7 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {
     "train_dataloader.batch_size": (int, 1, math.inf),
     "train_dataloader.num_workers": (int, 0, math.inf),
     "train_dataloader.sampler.crops_per_epoch": (int, 1, math.inf),
+    "train_dataloader.sampler.grid": (int, 1, math.inf),
     "model.test_cfg.max_per_img": (int, 1, math.inf),
     "model.test_cfg.score_thr": (float, 0, 1),
     "model.test_cfg.iou_threshold": (float, 0, 1),

@@ -108,7 +108,7 @@ def save_training_curves(history: Sequence[dict[str, Any]], path: Path) -> None:
     """`history` has one row of figures per epoch."""
     losses = [key for key in history[0] if key.startswith("loss_")]
     panels = {
-        "Training loss per image": losses,
+        "Training loss per sample": losses,
         "Validation": ["mAP", "mAP50", "f1", "miss_rate"],
         "Learning rate": ["lr"],
     }

@@ -45,6 +45,7 @@ def draw(sampler, plans):
         (MosaicSampler, 0, {}),
         (MosaicSampler, 299, {}),
         (CropSampler, 0, {"crop_size": 96}),
+        (CropSampler, 0, {"crop_size": 96, "grid": 2}),
         (CropSampler, 0, {"crop_size": 192, "scale_range": (0.6, 1.6)}),
     ],
 )

@@ -66,7 +66,7 @@ write_checkpoint(pathlib.Path(sys.argv[1]), {"epoch": 2})
 
 def test_two_ranks_agree_and_one_process_reproduces_their_score(cli, scenes, trained):
     more = f"load_from = {str(trained / 'last.safetensors')!r}\n"
-    more += "train_dataloader = dict(sampler=dict(crops_per_epoch=24, crop_size=64))"
+    more += "train_dataloader = dict(sampler=dict(crops_per_epoch=48, crop_size=64))"
     Path("probed.py").write_text(CONFIG.format(base="yolov8_hsh_crops") + more)
     settings = (
         "custom_hooks.0.empty_rank=1",

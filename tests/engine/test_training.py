@@ -40,7 +40,8 @@ def test_every_shipped_config_trains_each_parameter_and_predicts(config, scenes,
     monkeypatch.setattr(results, "save_model", lambda *args: None)
     settings = {"img_scale": 128, "optim_wrapper.nominal_batch_size": 2, "batch_size": 2, "model.test_cfg.score_thr": 0}
     if "crops" in config:
-        settings["train_dataloader.sampler.crops_per_epoch"] = 24
+        settings["train_dataloader.sampler.crops_per_epoch"] = 48
+        settings["train_dataloader.sampler.crop_size"] = 64
     if "train_cfg" in load_config(config).model:
         # So that these small objects teach the coarse levels too.
         settings |= {"model.train_cfg.assigner.topk": 300, "model.train_cfg.assigner.beta": 0.1}

@@ -8,8 +8,10 @@ import torch
 from safetensors.torch import save_file
 
 from mmfloat.engine.checkpoint import read_checkpoint
+from mmfloat.engine.config import load_model_settings
 from mmfloat.errors import UserError
-from mmfloat.inference.model_file import load_model, read_model, save_model
+from mmfloat.inference.model_file import ModelInfo, load_model, read_model, save_model
+from mmfloat.models.build import build_detector, with_classes
 
 
 def test_a_model_file_describes_itself(trained):
@@ -58,3 +60,12 @@ def test_damaged_foreign_and_newer_files_are_explained(trained):
             read_model(Path(f"{name}.safetensors"))
     with pytest.raises(UserError, match="damaged"):
         read_checkpoint(Path("cut.pth"))
+
+
+@pytest.mark.parametrize("config", ["yolow_flow", "comparisons/yolov6s_flow", "comparisons/yolov7_tiny_flow"])
+@torch.no_grad()
+def test_every_family_of_network_predicts_the_same_from_its_model_file(config):
+    settings = json.loads(json.dumps(with_classes(load_model_settings(config), 2)))
+    model, image = build_detector(settings).eval(), torch.rand(1, 3, 64, 96)
+    save_model(Path("model.safetensors"), model.state_dict(), ModelInfo(settings, ["a", "b"], 96))
+    torch.testing.assert_close(load_model(Path("model.safetensors"))[0].decode(image), model.decode(image))

@@ -4,8 +4,10 @@ _base_ = "../runtime/default.py"
 train_cfg = dict(max_epochs=30, val_interval=10)
 
 train_dataloader = dict(
-    batch_size=8,
-    sampler=dict(type="CropSampler", crops_per_epoch=800, object_share=0.75, min_visible=0.4, horizontal_flip=0.5),
+    batch_size=2,  # canvases of 2 x 2 crops
+    sampler=dict(
+        type="CropSampler", crops_per_epoch=800, grid=2, object_share=0.75, min_visible=0.4, horizontal_flip=0.5
+    ),
 )
 
 optim_wrapper = dict(

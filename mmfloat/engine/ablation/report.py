@@ -111,7 +111,12 @@ def _write_csv(rows: Sequence[dict[str, Any]], path: Path) -> None:
 
 
 def _save_curves(summaries: Sequence[RowSummary], path: Path) -> None:
-    panels = {"mAP": "mAP50-95", "mAP50": "mAP50", "loss": "Training loss per image", "loss_bbox": "Box loss per image"}
+    panels = {
+        "mAP": "mAP50-95",
+        "mAP50": "mAP50",
+        "loss": "Training loss per sample",
+        "loss_bbox": "Box loss per sample",
+    }
     figure = Figure((13, 8), layout="constrained")
     colours = colormaps["tab10" if len(summaries) <= 10 else "tab20"]
     for axes, (key, title) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):

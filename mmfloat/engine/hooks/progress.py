@@ -54,7 +54,7 @@ class ProgressHook(Hook):
         losses = "  ".join(f"{name.removeprefix('loss_')} {value:.3f}" for name, value in self._losses(runner).items())
         runner.logger.info(
             f"epoch {runner.epoch + 1}/{runner.max_epochs}  batch {batch_idx + 1}/{len(runner.train_dataloader)}  "
-            f"{losses}  {runner.images_per_step / per_iter:.1f} images/s  {_clock(left)} left"
+            f"{losses}  {runner.images_per_step / per_iter:.1f} samples/s  {_clock(left)} left"
         )
 
     def _losses(self, runner: Any) -> dict[str, float]:
