@@ -80,6 +80,9 @@ def prepare() -> None:
     from mmengine import Config
 
     Config._get_cfg_path = staticmethod(_resolve_base)
+    # What these packages would print in every run, about their own use of torch.
+    for start in ("Setting (OMP|MKL)_NUM_THREADS", "`broadcast_buffers` is deprecated", "torch.meshgrid: in an"):
+        warnings.filterwarnings("ignore", start)
     with warnings.catch_warnings():
         # Deprecations inside these packages are nothing that a user can act on.
         warnings.simplefilter("ignore")
