@@ -122,10 +122,13 @@ def _negatives(
     raw: RawLabels, folder: Folder, labelled_by: dict[str, dict[str | None, RawImage]], unlabelled: str | None
 ) -> list[RawImage]:
     """Images without labels count as having no objects, if they lie among labelled ones or a split lists them."""
-    splits_in: dict[str, Counter] = defaultdict(Counter)
-    for path, files in labelled_by.items():
-        splits_in[os.path.dirname(path)].update(files.keys())
-    labelled_splits = {split for counts in splits_in.values() for split in counts}
+    without_labels = [path for path in folder.images if path not in labelled_by]
+    if not without_labels:
+        return []
+    splits_in: dict[str, set[str | None]] = defaultdict(set)
+    for path, by_split in labelled_by.items():
+        splits_in[os.path.dirname(path)].update(by_split)
+    labelled_splits = {split for splits in splits_in.values() for split in splits}
     read_stems = {fold(stem(stated.file)) for stated in raw.images}
     in_other_formats = {
         name
@@ -133,10 +136,8 @@ def _negatives(
         if (name := fold(stem(path))) not in read_stems and os.path.getsize(path)
     }
     negatives, left_out = [], Counter[str]()
-    for path in folder.images:
-        if path in labelled_by:
-            continue
-        near, split = splits_in.get(os.path.dirname(path), Counter()), _split_of(raw, folder, path, path)
+    for path in without_labels:
+        near, split = splits_in.get(os.path.dirname(path), set()), _split_of(raw, folder, path, path)
         if split is None and len(near) == 1 and not raw.listed_splits:
             split = next(iter(near))
         belongs = split in near or (path in raw.listed_splits and split in labelled_splits)

@@ -42,7 +42,6 @@ class CanvasSampler(ABC):
     hsv_gains: tuple[float, float, float] = (0.0, 0.0, 0.0)
     min_visible: float = 0.1  # the share of a box's area that must be on the canvas
     min_box_size: float = 0.0  # in canvas pixels; YOLOv8 drops boxes up to 2
-    ignore_dropped: bool = False  # whether dropped boxes become ignore regions instead of background
 
     @property
     @abstractmethod
@@ -75,7 +74,7 @@ class CanvasSampler(ABC):
             )
             boxes.append(shown[keep])
             labels.append(image.labels[keep])
-            regions.append(shown[(~keep if self.ignore_dropped else image.ignored) & (area(shown) > 0)])
+            regions.append(shown[image.ignored & (area(shown) > 0)])
         flipped_boxes, flipped_regions = (self._flipped(np.concatenate(rows), flips) for rows in (boxes, regions))
         return SamplePlan(windows, flips, gains, flipped_boxes, np.concatenate(labels), flipped_regions)
 

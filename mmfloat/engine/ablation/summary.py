@@ -95,7 +95,7 @@ def summarise(rows: Sequence[Row]) -> list[RowSummary]:
     hardware.reuse_freed_memory()
     summaries = [_summarise_row(row) for row in rows]
     matches = [[Matches.load(run.folder / work_dir.MATCHES) for run in row.runs if run.finished] for row in rows]
-    if not matches[0]:
+    if not (matches[0] and any(matches[1:])):
         return summaries
     reference, baseline = matches[0][0], resampled_map(matches[0], stream=0)
     for stream, (summary, runs) in enumerate(zip(summaries, matches, strict=True)):
