@@ -38,7 +38,7 @@ def _detect(
     model.to(hardware.training_device())
     if args.max_detections:
         model.test_cfg["max_per_img"] = args.max_detections
-    data = with_recorded_splits(data.with_classes_of(info.classes, args.model), info.held_out)
+    data = with_recorded_splits(data.with_classes_of(info.classes, args.model), info.held_out, args.split)
     dataset = FloatDataset(data, data.split_to_score(args.split), info.img_scale)
     progress = tqdm(predict_frames(model, dataset), total=len(dataset), unit="image", leave=False, disable=None)
     return data, dataset.split, list(progress), info.score_threshold

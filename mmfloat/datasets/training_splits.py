@@ -1,5 +1,6 @@
 """The training and validation splits of any data, such that no image is in both."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -22,8 +23,13 @@ def _pool(data: LabelledData) -> str:
     return others[0]
 
 
-def with_recorded_splits(data: LabelledData, held_out: Mapping[str, Collection[str]]) -> LabelledData:
-    """With the splits that a run made, if this is the data that it made them from."""
+def with_recorded_splits(
+    data: LabelledData, held_out: Mapping[str, Collection[str]], wanted: str | None = None
+) -> LabelledData:
+    """With the splits that a run made, if this is the data that it made them from.
+
+    Data that is only partly recognised may hold the run's training images, so it needs a `wanted` split.
+    """
     if not held_out or ("val" in data.splits and len(data.splits) > 1):
         return data
     home = {name: split for split, names in held_out.items() for name in names}
@@ -34,6 +40,14 @@ def with_recorded_splits(data: LabelledData, held_out: Mapping[str, Collection[s
                 for split in ("train", *held_out)
             }
             return replace(data, splits={name: rest for name, rest in data.splits.items() if name != pool} | made)
+    if wanted in (None, "val") and len(data.splits) == 1 and not data.splits.keys() & {"val", "test"}:
+        names = {os.path.basename(name) for name in home}
+        if shared := [image.path for image in data.images if os.path.basename(image.path) in names]:
+            raise UserError(
+                f"{shared[0]} has the name of an image that the model's training held out, but {data.root} is not laid "
+                "out as that data was, so its training images cannot be left out. Give the data as it was, or score "
+                f"every image with '--split {next(iter(data.splits))}'."
+            )
     return data
 
 

@@ -40,8 +40,8 @@ def data_for_training(cfg: Config) -> tuple[LabelledData, dict[str, list[str]]]:
 def data_for_scoring(cfg: Config, info: ModelInfo, model_file: Path) -> LabelledData:
     """Also sets the config's split to the one that stands for 'val' in this data."""
     data = read_data(**_settings(cfg, READING_KEYS)).with_classes_of(info.classes, model_file)
-    data = with_recorded_splits(data, info.held_out)
     dataset = cfg.val_dataloader.dataset
+    data = with_recorded_splits(data, info.held_out, dataset.split)
     if dataset.split == "val" and "val" not in data.splits:
         dataset.split = data.split_to_score(
             "test" if cfg.data.get("validate_on_test") and "test" in data.splits else None

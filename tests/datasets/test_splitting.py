@@ -96,3 +96,18 @@ def test_the_blocked_search_finds_what_comparing_all_pairs_finds(monkeypatch):
     table[900:] = table[:100] + 0.15 * rng.standard_normal((100, 256))
     groups = duplicates.near_duplicate_groups(table / np.linalg.norm(table, axis=1, keepdims=True))
     assert (groups[900:] == groups[:100]).all() and len(set(groups)) == 900
+
+
+@pytest.mark.parametrize("change", ["removed", "moved"])
+def test_changed_data_is_not_scored_with_its_training_images_unasked(change):
+    for number in range(10):
+        add(number)
+    _, held_out = with_training_splits(read_data("d"))
+    Path("d/sub").mkdir()
+    for path in Path("d").glob(f"{Path(held_out['val'][0]).stem}.*"):
+        path.unlink() if change == "removed" else path.rename(Path("d/sub", path.name))
+    data = read_data("d")
+    with pytest.raises(UserError, match="--split all"):
+        with_recorded_splits(data, held_out)
+    assert with_recorded_splits(data, held_out, "all") is data
+    assert with_recorded_splits(data, {"val": ["another_river.jpg"]}) is data
