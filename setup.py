@@ -18,6 +18,7 @@ CONFIG_PACKAGES = sorted(
 setup(
     packages=find_packages(include=["mmfloat", "mmfloat.*"]) + CONFIG_PACKAGES,
     package_dir={"mmfloat": "mmfloat", "mmfloat.configs": "configs"},
+    package_data={"mmfloat": ["weights/*.safetensors"], "mmfloat.survey": ["page/*", "page/leaflet/*"]},
     install_requires=requirements("runtime"),
     extras_require={"tests": requirements("tests")},
 )

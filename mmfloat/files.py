@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from mmfloat.errors import UserError
 
 
@@ -19,8 +21,35 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write names no file
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Refuses a second command that is aimed at the same folder. The lock ends with its process, however that ends."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise UserError(
+            f"Another mmfloat command is writing to {folder}. Wait for it, or choose another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def cache_folder() -> Path:
+    """For what can be made again."""
+    return Path(os.environ.get("MMFLOAT_CACHE") or user_cache_path("mmfloat"))
 
 
 def require_empty(folder: Path, option: str) -> None:

@@ -17,6 +17,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["MMFLOAT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("MMFLOAT_TEST_DATA"):
@@ -43,7 +48,7 @@ def trained(scenes, tmp_path_factory):
     """The folder of a finished run, long enough to score above zero."""
     folder = tmp_path_factory.mktemp("run")
     options = ["--epochs", "2", "--cfg-options", "train_dataloader.sampler.crops_per_epoch=800"]
-    assert main(["train", "--data", str(scenes), "--work-dir", str(folder), *QUICK, *options]) == 0
+    assert main(["train", "yolov8_hsh_crops", "--data", str(scenes), "--work-dir", str(folder), *QUICK, *options]) == 0
     return folder
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -44,6 +45,11 @@ def targets_of(boxes, labels=None, regions=None):
 def make_runner(config, data, overrides=None, folder="run"):
     settings = {"data.root": str(data), "work_dir": str(folder), "img_scale": 64, "batch_size": 4, "max_epochs": 1}
     return FloatRunner.from_cfg(load_config(config, settings | (overrides or {})))
+
+
+def read_rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def edit_json(path, change):

@@ -19,11 +19,12 @@ class Probe(Hook):
 
     priority = "LOW"
 
-    def __init__(self, kill_at=None, nan_at=(), empty_rank=None):
+    def __init__(self, kill_at=None, nan_at=(), empty_rank=None, dying_rank=None):
+        self.dying_rank = dying_rank
         self.kill_at, self.nan_at, self.empty_rank = kill_at, nan_at, empty_rank
 
     def before_train_iter(self, runner, batch_idx, data_batch=None):
-        if runner.iter == self.kill_at:
+        if runner.iter == self.kill_at or (runner.rank == self.dying_rank and runner.epoch and batch_idx):
             os.kill(os.getpid(), signal.SIGKILL)
         if runner.iter in self.nan_at:
             data_batch["inputs"].fill_(float("nan"))

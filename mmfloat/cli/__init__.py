@@ -1,6 +1,7 @@
 """The `mmfloat` command. Each module imports what is slow only once its command runs."""
 
 import argparse
+import errno
 import io
 import json
 import os
@@ -9,16 +10,28 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from mmfloat import __version__
-from mmfloat.cli import ablate, data, demo, evaluate, info, test, train
+from mmfloat.cli import ablate, data, demo, detect, evaluate, export, info, quantise, survey, test, train
 from mmfloat.errors import UserError
 
-COMMANDS = {"demo": demo, "train": train, "test": test, "eval": evaluate, "info": info, "ablate": ablate, "data": data}
+COMMANDS = {
+    "detect": detect,
+    "survey": survey,
+    "demo": demo,
+    "train": train,
+    "test": test,
+    "eval": evaluate,
+    "export": export,
+    "quantise": quantise,
+    "info": info,
+    "ablate": ablate,
+    "data": data,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("mmfloat", description="Find floating litter in drone, bridge and boat imagery.")
     parser.add_argument("--version", action="version", version=f"mmfloat {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, module in COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
@@ -28,6 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    afterwards = getattr(COMMANDS[args.command], "IF_INTERRUPTED", "")
     as_json = getattr(args, "json", False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack the letters of a user's names
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -46,9 +60,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"mmfloat: {error}", file=sys.stderr)
         return 1
     except OSError as error:
-        print(f"mmfloat: {f'{error.filename}: {error.strerror}' if error.filename else error}", file=sys.stderr)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            cause += f". Free some space. {afterwards}"
+        print(f"mmfloat: {cause}".strip(), file=sys.stderr)
+        return 1
+    except MemoryError:
+        print(f"mmfloat: out of memory. Close other programs, or give smaller inputs. {afterwards}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("mmfloat: interrupted. A study continues when run again, and a training with --resume.", file=sys.stderr)
+        print(f"mmfloat: interrupted. {afterwards}".strip(), file=sys.stderr)
         return 130
     return result.status

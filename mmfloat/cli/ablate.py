@@ -7,10 +7,13 @@ from pathlib import Path
 from mmfloat.cli import train
 from mmfloat.cli.common import Result, add_json, add_run_options, positive
 from mmfloat.errors import UserError, suggest
+from mmfloat.files import sole_writer
+
+IF_INTERRUPTED = "The same command continues the study."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", help="hsh, losses, yolow, or a folder of configs")
+    parser.add_argument("study", help="hsh, losses, yolow, mmfloat, or a folder of configs")
     add_run_options(parser, launcher=False)
     train.add_recipe_options(parser)
     parser.add_argument("--seeds", type=positive, default=1, metavar="N", help="runs per row (default: 1)")
@@ -41,7 +44,8 @@ def run(args: argparse.Namespace) -> Result:
     options += [f"--cfg-options={key}={value!r}" for key, value in changes.items()]
     # Being terminated must stop the runs too, as Ctrl+C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    train_rows(rows, options, args.jobs)
+    with sole_writer(folder):
+        train_rows(rows, options, args.jobs)
 
     print("Measuring speeds and resampling.", flush=True)
     summaries = summarise(rows)

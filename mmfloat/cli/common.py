@@ -6,9 +6,12 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmfloat.errors import UserError
+
+if TYPE_CHECKING:
+    from mmfloat import Detector
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,34 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--protocol", choices=("coco", "paper"), help="how to match and integrate (default: coco)")
     parser.add_argument("--max-detections", type=positive, metavar="N", help="per image (default: 300)")
     add_json(parser)
+
+
+def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False, model_group: Any = None) -> None:
+    (model_group or parser).add_argument(
+        "--model", type=Path, metavar="FILE", help="a .safetensors, .onnx or .xml file (default: the shipped model)"
+    )
+    group = parser.add_argument_group("running the model")
+    if not scoring:
+        group.add_argument("--score-threshold", type=float, metavar="T", help="default: the model's own, of best F1")
+    group.add_argument(
+        "--tile", action=argparse.BooleanOptionalAction, help="default: tile images over 2.5 times the model's input"
+    )
+    group.add_argument("--tile-scale", type=float, metavar="S", help="resize by S before tiling (default: the model's)")
+    group.add_argument("--backend", choices=("auto", "openvino", "onnxruntime", "torch", "cuda-graphs"), default="auto")
+    group.add_argument(
+        "--precision",
+        choices=("auto", "float32", "bfloat16", "int8"),
+        default="float32" if scoring else "auto",
+        help="'auto' is the fastest that costs no accuracy (default: %(default)s)",
+    )
+    group.add_argument("--threads", type=positive, metavar="N", help="default: all cores")
+
+
+def open_detector(args: argparse.Namespace, **settings: Any) -> "Detector":
+    from mmfloat import Detector
+
+    names = ("score_threshold", "tile", "tile_scale", "backend", "precision", "threads")
+    return Detector(args.model, **{name: value for name, value in vars(args).items() if name in names} | settings)
 
 
 def _renaming(text: str) -> tuple[str, str]:

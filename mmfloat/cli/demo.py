@@ -7,7 +7,7 @@ from mmfloat.cli.common import Result, positive, unused_folder
 from mmfloat.files import require_empty
 
 SCENES = {"train": 240, "val": 41}
-CROPS_PER_EPOCH = 1600
+CROPS_PER_EPOCH = 4800
 NOTICE = "These scenes are generated: the scores show that training works, not how accurate mmfloat is on real water."
 
 
@@ -38,7 +38,6 @@ def run(args: argparse.Namespace) -> Result:
         "train_cfg.max_epochs": args.epochs,
         "train_cfg.val_interval": 1,
         "train_dataloader.sampler.crops_per_epoch": CROPS_PER_EPOCH,
-        "train_dataloader.sampler.crop_size": 128,
     }
-    FloatRunner.from_cfg(load_config("yolov8_hsh_crops", settings)).train()
+    FloatRunner.from_cfg(load_config("mmfloat_n", settings)).train()
     return Result(f"See {folder / 'predictions.jpg'} for what it found and missed.\n{NOTICE}")

@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmfloat.cli.common import Result, add_reading_options, add_scoring_options, reading_options
+from mmfloat.cli.common import (
+    Result,
+    add_detector_options,
+    add_reading_options,
+    add_scoring_options,
+    open_detector,
+    reading_options,
+)
 from mmfloat.files import require_empty, write_json
 
 if TYPE_CHECKING:
@@ -14,8 +21,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, metavar="PATH", help="a data set's folder or label file")
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--model", type=Path, metavar="FILE", help="a .safetensors model file")
+    source = parser.add_mutually_exclusive_group()
+    add_detector_options(parser, scoring=True, model_group=source)
     source.add_argument("--predictions", type=Path, metavar="FILE", help="COCO results; needs no images")
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder for plots and metrics.json")
     add_scoring_options(parser)
@@ -27,21 +34,21 @@ def _detect(
 ) -> tuple["LabelledData", str, list["Detections"], float | None]:
     from tqdm import tqdm
 
-    from mmfloat.datasets.dataset import FloatDataset
     from mmfloat.datasets.training_splits import with_recorded_splits
-    from mmfloat.engine import hardware
-    from mmfloat.inference.model_file import load_model
-    from mmfloat.inference.predict import predict_frames
+    from mmfloat.evaluation.scoring import MAX_DETECTIONS
 
-    model, info = load_model(args.model)
-    hardware.reuse_freed_memory()
-    model.to(hardware.training_device())
-    if args.max_detections:
-        model.test_cfg["max_per_img"] = args.max_detections
-    data = with_recorded_splits(data.with_classes_of(info.classes, args.model), info.held_out, args.split)
-    dataset = FloatDataset(data, data.split_to_score(args.split), info.img_scale)
-    progress = tqdm(predict_frames(model, dataset), total=len(dataset), unit="image", leave=False, disable=None)
-    return data, dataset.split, list(progress), info.score_threshold
+    precision = "auto" if args.backend == "cuda-graphs" else args.precision
+    detector = open_detector(
+        args, score_threshold=0, max_detections=args.max_detections or MAX_DETECTIONS, precision=precision
+    )
+    info = detector.info
+    data = with_recorded_splits(data.with_classes_of(info.classes, detector.path), info.held_out, args.split)
+    images = data.split(split := data.split_to_score(args.split))
+    progress = tqdm(detector.pipeline.on_labelled(images), total=len(images), unit="image", leave=False, disable=None)
+    detections = list(progress)
+    tiled = sum(detector.pipeline.tiling.applies_to((image.width, image.height), info.img_scale) for image in images)
+    print(f"Ran on {detector.describe()}." + f" Tiled {tiled} of {len(images)} images." * bool(tiled))
+    return data, split, detections, info.score_threshold
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -52,8 +59,8 @@ def run(args: argparse.Namespace) -> Result:
 
     if args.out:
         require_empty(args.out, "--out")
-    data = read_data(args.data, need_images=bool(args.model), **reading_options(args))
-    if args.model:
+    data = read_data(args.data, need_images=not args.predictions, **reading_options(args))
+    if not args.predictions:
         data, split, detections, threshold = _detect(args, data)
     else:
         split = data.split_to_score(args.split)
@@ -70,6 +77,6 @@ def run(args: argparse.Namespace) -> Result:
         from mmfloat.evaluation.plots import save_plots
 
         args.out.mkdir(parents=True, exist_ok=True)
-        save_plots(evaluation, args.out, with_images=bool(args.model))
+        save_plots(evaluation, args.out, with_images=not args.predictions)
         write_json(args.out / "metrics.json", evaluation.metrics)
     return Result(f"Split {split}. {metrics_table(evaluation.metrics)}", evaluation.metrics)

@@ -1,5 +1,6 @@
 """The augmentation engine: draws a batch of planned samples on the training device."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -36,14 +37,20 @@ def scale_hsv(rgb: Tensor, gains: Tensor) -> Tensor:
     return value[:, None] - fade.mul_((value * saturation)[:, None])
 
 
-def render(plans: Sequence[SamplePlan], pixels: dict[int, np.ndarray], size: int, device: torch.device) -> Tensor:
+def render(plans: Sequence[SamplePlan], pixels: dict[int, Any], size: int, device: torch.device) -> Tensor:
     """(B, 3, size, size) canvases in 0-255. Only the windows' own pixels travel to the device."""
-    canvases = torch.full((len(plans), 3, size, size), float(PAD_VALUE), device=device)
+    canvases = torch.full(
+        (len(plans), size, size, 3),
+        PAD_VALUE,
+        dtype=torch.uint8 if device.type == "cpu" else torch.float32,
+        device=device,
+    )
+    canvases = canvases.permute(0, 3, 1, 2)
     for canvas, plan in zip(canvases, plans, strict=True):
         flip_x, flip_y = plan.flips_xy
         for index, placement in plan.windows:
             (left, top, right, bottom), (x1, y1, x2, y2) = placement.source, placement.target
-            window = torch.from_numpy(pixels[index][top:bottom, left:right]).to(device, non_blocking=True)
+            window = torch.as_tensor(pixels[index][top:bottom, left:right]).to(device, non_blocking=True)
             window = window.permute(2, 0, 1)[None]
             if window.shape[2:] != (y2 - y1, x2 - x1):
                 # Only the CPU can interpolate bytes, and it is several times faster at that.
@@ -52,8 +59,12 @@ def render(plans: Sequence[SamplePlan], pixels: dict[int, np.ndarray], size: int
                 window, x1, x2 = window.flip(3), size - x2, size - x1
             if flip_y:
                 window, y1, y2 = window.flip(2), size - y2, size - y1
-            canvas[:, y1:y2, x1:x2] = window[0]
+            (canvas.mT if plan.transposed else canvas)[:, y1:y2, x1:x2] = window[0]
 
+    canvases = canvases.float()
+    for canvas, plan in zip(canvases, plans, strict=True):
+        if plan.conditions:
+            plan.conditions.apply(canvas)
     host_gains = np.stack([plan.hsv_gains for plan in plans]).astype(np.float32)
     if (host_gains != 1).any():
         gains = torch.from_numpy(host_gains).to(device, non_blocking=True)
@@ -79,20 +90,23 @@ class TrainBatches:
         self.dataset, self.sampler, self.batch_size, self.device = dataset, sampler, batch_size, device
         self.num_workers, self.rank, self.world_size = num_workers, rank, world_size
         self.epoch = 0
+        # A timed run changes this, even during an epoch.
+        self.length = -(-sampler.samples_per_epoch // (batch_size * world_size))
 
     def __len__(self) -> int:
-        return -(-self.sampler.samples_per_epoch // (self.batch_size * self.world_size))
+        return self.length
 
-    def _load(self, step: int) -> tuple[list[SamplePlan], dict[int, np.ndarray]]:
+    def _load(self, step: int) -> tuple[list[SamplePlan], dict[int, Any]]:
         first = (step * self.world_size + self.rank) * self.batch_size
         plans = [self.sampler.plan(self.epoch, number) for number in range(first, first + self.batch_size)]
         indices = {index for plan in plans for index, _ in plan.windows}
         return plans, {index: self.sampler.frames.pixels(index) for index in indices}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        frames = self.sampler.frames
-        threads = self.num_workers if frames.capacity < len(frames) else 0
-        for plans, pixels in prefetched(self._load, range(len(self)), threads):
+        threads = 0 if self.sampler.frames.is_complete else self.num_workers
+        for step, (plans, pixels) in enumerate(prefetched(self._load, itertools.count(), threads)):
+            if step >= self.length:
+                return
             targets = Targets.from_images(
                 [plan.boxes for plan in plans],
                 [plan.labels for plan in plans],

@@ -1,25 +1,28 @@
-"""The registered data set: one split, served as whole frames for scoring."""
+"""The registered data set: one split, served as whole frames or their tiles for scoring."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from mmyolo.registry import DATASETS
 
-from mmfloat.datasets.images import read_letterboxed
+from mmfloat.datasets.images import read_image
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.datasets.prefetch import prefetched
 from mmfloat.datasets.reading import read_data
+from mmfloat.ops.views import WHOLE, Tiling, Views
 
 
 @DATASETS.register_module()
 class FloatDataset:
-    def __init__(self, data: LabelledData | str | Path, split: str, img_scale: int) -> None:
+    def __init__(self, data: LabelledData | str | Path, split: str, img_scale: int, tiling: Tiling = WHOLE) -> None:
         data = data if isinstance(data, LabelledData) else read_data(data)
         self.split, self.images, self.img_scale = split, data.split(split), img_scale
+        self.tiling = tiling
         self.metainfo = {"classes": data.classes}
 
     def __len__(self) -> int:
@@ -27,19 +30,21 @@ class FloatDataset:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         image = self.images[index]
-        canvas, placement = read_letterboxed(image.path, (image.width, image.height), self.img_scale)
+        views = Views.plan((image.width, image.height), self.img_scale, self.tiling)
+        pixels = read_image(image.path, views.scaled_wh)
+        canvases = np.stack([views.canvas(pixels, view) for view in range(len(views))])
         sample = DetDataSample(
             metainfo={
                 "img_id": index,
                 "img_path": image.path,
                 "ori_shape": (image.height, image.width),
-                "placement": placement,
+                "views": views,
             }
         )
         labelled = InstanceData(bboxes=torch.from_numpy(image.boxes), labels=torch.from_numpy(image.labels))
         ignored = torch.from_numpy(image.ignored)
         sample.gt_instances, sample.ignored_instances = labelled[~ignored], labelled[ignored]
-        return {"inputs": torch.from_numpy(canvas).permute(2, 0, 1), "data_samples": sample}
+        return {"inputs": torch.from_numpy(canvases).permute(0, 3, 1, 2), "data_samples": sample}
 
 
 class FrameBatches:

@@ -8,8 +8,9 @@ from mmfloat.datasets.image_index import ImageIndex
 from mmfloat.datasets.images import IMAGE_SUFFIXES
 from mmfloat.datasets.names import LABEL_FOLDER, split_named_by, stem
 
-# A run's folder, which holds pictures and JSON files that are no data.
-_RUN_FILES = {"checkpoint.pth", "last.safetensors"}
+# These mark a folder of results, whose pictures and JSON files are no data unless it is given itself.
+RESULTS_MARK = ".mmfloat_results"
+_RUN_FILES = {"checkpoint.pth", "last.safetensors", RESULTS_MARK}
 
 
 def root_of_label_file(path: str) -> str:

@@ -9,16 +9,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def prefetched(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map(work, items)`, a few items ahead. `Executor.map` would hold every result at once."""
+def prefetched(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, load: Callable[[Item], float] = lambda _: 0
+) -> Iterator[Result]:
+    """`map(work, items)`, a few items ahead, and fewer while their `load` adds up to over 1.
+
+    `Executor.map` would hold every result at once.
+    """
     if threads < 1:
         yield from map(work, items)
         return
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Future[Result], float]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
+            pending.append((pool.submit(work, item), load(item)))
+            while len(pending) > threads or sum(share for _, share in pending) > 1:
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()

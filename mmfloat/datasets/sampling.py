@@ -11,8 +11,9 @@ import numpy as np
 from mmyolo.registry import DATA_SAMPLERS
 
 from mmfloat.datasets.cache import FrameCache
+from mmfloat.datasets.conditions import Conditions
 from mmfloat.ops.boxes import area, sides
-from mmfloat.ops.placement import Placement, clip_to, round_up
+from mmfloat.ops.placement import Placement, carry, clip_to, round_up
 
 Window = tuple[int, Placement]  # a frame's index, and where part of that frame goes
 
@@ -27,6 +28,8 @@ class SamplePlan:
     boxes: np.ndarray  # on the flipped canvas
     labels: np.ndarray
     ignore_regions: np.ndarray
+    transposed: bool = False  # after the flips
+    conditions: Conditions | None = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -40,7 +43,12 @@ class CanvasSampler(ABC):
     horizontal_flip: float = 0.5
     vertical_flip: float = 0.0
     hsv_gains: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    transpose: float = 0.0  # with both flips, this gives all quarter turns
+    tint: float = 0.0  # the strength of changes in colour, contrast and brightness
+    blur_share: float = 0.0
+    glare_share: float = 0.0
     min_visible: float = 0.1  # the share of a box's area that must be on the canvas
+    ignore_cut: bool = False  # whether what shows of the other boxes is ignored, or taught as background
     min_box_size: float = 0.0  # in canvas pixels; YOLOv8 drops boxes up to 2
 
     @property
@@ -54,29 +62,38 @@ class CanvasSampler(ABC):
     @abstractmethod
     def windows(self, epoch: int, number: int, rng: np.random.Generator) -> list[tuple[int, Placement | None]]: ...
 
+    def is_varied(self, epoch: int, number: int) -> bool:
+        """Whether this sample may be transposed, tinted, blurred and dazzled."""
+        return True
+
     def plan(self, epoch: int, number: int) -> SamplePlan:
         rng = np.random.default_rng([self.seed, epoch, number, 1])
         windows = [(index, placement) for index, placement in self.windows(epoch, number, rng) if placement]
         flips = bool(rng.random() < self.horizontal_flip), bool(rng.random() < self.vertical_flip)
         gains = 1 + rng.uniform(-1, 1, 3) * self.hsv_gains
 
-        boxes, labels, regions = [np.zeros((0, 4))], [np.zeros(0, np.int64)], [np.zeros((0, 4))]
-        for index, placement in windows:
-            image = self.frames.images[index]
-            whole = placement.to_canvas(self.frames.boxes[index])
-            shown = clip_to(whole, placement.target)
-            size = sides(shown)
-            keep = (
-                ~image.ignored
-                & (area(shown) > self.min_visible * area(whole))
-                & (size.min(1) > self.min_box_size)
-                & (size.max(1) < MAX_ASPECT_RATIO * size.min(1))
-            )
-            boxes.append(shown[keep])
-            labels.append(image.labels[keep])
-            regions.append(shown[image.ignored & (area(shown) > 0)])
-        flipped_boxes, flipped_regions = (self._flipped(np.concatenate(rows), flips) for rows in (boxes, regions))
-        return SamplePlan(windows, flips, gains, flipped_boxes, np.concatenate(labels), flipped_regions)
+        shown, labels, keep, ignore = self._boxes_in(windows)
+        varied = self.is_varied(epoch, number)
+        transposed = varied and bool(rng.random() < self.transpose)
+        turned = self._flipped(shown, flips)[:, [1, 0, 3, 2] if transposed else slice(None)]
+        changes = self.tint, self.blur_share, self.glare_share
+        conditions = Conditions.draw(rng, *changes) if varied and any(changes) else None
+        return SamplePlan(windows, flips, gains, turned[keep], labels[keep], turned[ignore], transposed, conditions)
+
+    def _boxes_in(self, windows: list[Window]) -> tuple[np.ndarray, ...]:
+        """The windows' frames' boxes, cut to what shows; their labels; which to learn; and which to ignore."""
+        if not windows:
+            return np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, bool)
+        images = [self.frames.images[index] for index, _ in windows]
+        rects = np.repeat([(each.source, each.target) for _, each in windows], [len(i.labels) for i in images], axis=0)
+        source, target = rects[:, 0], rects[:, 1]
+        whole = carry(np.concatenate([self.frames.boxes[index] for index, _ in windows]), source, target)
+        shown = clip_to(whole, target)
+        size, ignored = sides(shown), np.concatenate([image.ignored for image in images])
+        cut = area(shown) <= self.min_visible * area(whole)
+        keep = ~ignored & ~cut & (size.min(1) > self.min_box_size) & (size.max(1) < MAX_ASPECT_RATIO * size.min(1))
+        ignore = (ignored | (cut & self.ignore_cut)) & (area(shown) > 0)
+        return shown, np.concatenate([image.labels for image in images]), keep, ignore
 
     def _flipped(self, boxes: np.ndarray, flips_xy: tuple[bool, bool]) -> np.ndarray:
         return np.where(flips_xy * 2, self.canvas_size - boxes[:, [2, 3, 0, 1]], boxes)
@@ -130,23 +147,53 @@ class MosaicSampler(CanvasSampler):
         ]
 
 
-@DATA_SAMPLERS.register_module()
 @dataclass(kw_only=True, eq=False)
-class CropSampler(CanvasSampler):
+class ObjectSampler(CanvasSampler, ABC):
     """Small windows, `object_share` of them placed at random around a random object and the rest anywhere."""
 
     crops_per_epoch: int = 800
-    # Crops along each side of a canvas. On a lone crop, a wide kernel at stride 32 sees mostly padding, and its
-    # output is then several times too large on a whole frame.
-    grid: int = 1
     object_share: float = 0.75
-    crop_size: int | None = None  # by default 192, or more where that would cut the larger objects
     scale_range: tuple[float, float] = (1.0, 1.0)
 
     def __post_init__(self) -> None:
         kept = [boxes[~image.ignored] for boxes, image in zip(self.frames.boxes, self.frames.images, strict=True)]
         self._objects = np.concatenate(kept)
         self._owners = np.repeat(np.arange(len(kept)), [len(boxes) for boxes in kept])
+
+    def crop_around(
+        self,
+        index: int,
+        box: np.ndarray | None,
+        scale: float,
+        at_xy: tuple[int, int],
+        size: int,
+        rng: np.random.Generator,
+    ) -> tuple[int, Placement | None]:
+        """A window of a frame that holds `box` at a random position, or that is anywhere."""
+        size_wh, corner = self.frames.sizes_wh[index], []
+        for axis, share in enumerate(rng.random(2).tolist()):
+            slack = size - size_wh[axis] * scale
+            if box is None:
+                shift = share * slack
+            else:
+                low, high = float(box[axis]) * scale, float(box[axis + 2]) * scale
+                shift = share * (size - (high - low)) - low
+            corner.append(round(min(max(shift, min(slack, 0)), max(slack, 0))) + at_xy[axis])
+        return index, Placement.visible_part(size_wh, scale, corner, (*at_xy, at_xy[0] + size, at_xy[1] + size))
+
+
+@DATA_SAMPLERS.register_module()
+@dataclass(kw_only=True, eq=False)
+class CropSampler(ObjectSampler):
+    """Crops of one size."""
+
+    # Crops along each side of a canvas. On a lone crop, a wide kernel at stride 32 sees mostly padding, and its
+    # output is then several times too large on a whole frame.
+    grid: int = 1
+    crop_size: int | None = None  # by default 192, or more where that would cut the larger objects
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         large = np.percentile(sides(self._objects).max(1), 99) if len(self._objects) else 0
         self._size = round_up(self.crop_size or min(max(192, 1.5 * large), self.img_scale))
 
@@ -163,17 +210,10 @@ class CropSampler(CanvasSampler):
         return [self._crop(left, top, rng) for top in starts for left in starts]
 
     def _crop(self, left: int, top: int, rng: np.random.Generator) -> tuple[int, Placement | None]:
-        size = self._size
         scale = float(np.exp(rng.uniform(*np.log(self.scale_range))))
         around_object = len(self._objects) and rng.random() < self.object_share
         chosen = rng.integers(len(self._objects) if around_object else len(self.frames))
         index = int(self._owners[chosen] if around_object else chosen)
-        slack = size - np.multiply(self.frames.sizes_wh[index], scale)
-        if around_object:
-            box = self._objects[chosen] * scale
-            corner = rng.random(2) * (size - sides(box)) - box[:2]
-        else:
-            corner = rng.random(2) * slack
-        corner = corner.clip(np.minimum(slack, 0), np.maximum(slack, 0)).round() + np.array([left, top])
-        view = left, top, left + size, top + size
-        return index, Placement.visible_part(self.frames.sizes_wh[index], scale, corner, view)
+        return self.crop_around(
+            index, self._objects[chosen] if around_object else None, scale, (left, top), self._size, rng
+        )

@@ -1,5 +1,6 @@
 """Generated water scenes with litter, for the demo and for tests. Scores on them are no evidence of accuracy."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -69,13 +70,16 @@ def _sprite(rng: np.random.Generator, name: str) -> Image.Image:
 
 
 def generate_scene(
-    rng: np.random.Generator, size_wh: tuple[int, int], object_px: tuple[int, int]
+    rng: np.random.Generator,
+    size_wh: tuple[int, int],
+    object_px: tuple[int, int],
+    shares: Sequence[float] = CLASS_SHARES,
 ) -> tuple[Image.Image, np.ndarray, np.ndarray]:
     """A picture, its boxes and their labels."""
     picture = _water(rng, size_wh)
     boxes, labels = np.zeros((0, 4)), []
     for _ in range(0 if rng.random() < EMPTY_SHARE else rng.integers(3, 10)):
-        label = int(rng.choice(len(CLASSES), p=CLASS_SHARES))
+        label = int(rng.choice(len(CLASSES), p=shares))
         sprite = _sprite(rng, CLASSES[label]).rotate(rng.uniform(0, 360), Image.Resampling.BILINEAR, expand=True)
         sprite = sprite.crop(sprite.getbbox())
         scale = np.exp(rng.uniform(*np.log(object_px))) / SPRITE
@@ -96,6 +100,7 @@ def write_scenes(
     size_wh: tuple[int, int] = (512, 320),
     object_px: tuple[int, int] = (18, 40),
     seed: int = 0,
+    train_shares: Sequence[float] = CLASS_SHARES,
 ) -> None:
     """A COCO data set with `counts` images in each split."""
     require_empty(folder, "the generated scenes")
@@ -105,7 +110,9 @@ def write_scenes(
         names = [f"{split}/generated_{split}_{number:04}.jpg" for number in range(count)]
         images = []
         for name in names:
-            picture, boxes, labels = generate_scene(rng, size_wh, object_px)
+            picture, boxes, labels = generate_scene(
+                rng, size_wh, object_px, train_shares if split == "train" else CLASS_SHARES
+            )
             picture.save(folder / name, quality=92)
             images.append(LabelledImage(str(folder / name), *size_wh, boxes, labels, np.zeros(len(labels), bool)))
         coco.write_file(folder / f"{split}.json", CLASSES, images, names)

@@ -20,8 +20,12 @@ def check_destination(data: LabelledData, out: Path) -> None:
 
 
 def write_data(data: LabelledData, format: str, out: Path) -> None:
-    """`out` appears only once it is complete, since half of a data set reads as a valid one."""
     check_destination(data, out)
+    write_complete(data, format, out)
+
+
+def write_complete(data: LabelledData, format: str, out: Path) -> None:
+    """`out` appears only once it is complete, since half of a data set reads as a valid one."""
     out = out.resolve()
     scratch = out.with_name(f".{out.name}.partial")
     shutil.rmtree(scratch, ignore_errors=True)

@@ -3,6 +3,7 @@
 import mmfloat.models  # first, since it makes MMYOLO importable
 
 # isort: split
+import mmfloat.datasets.adaptive_crops
 import mmfloat.datasets.dataset
 import mmfloat.datasets.sampling
 import mmfloat.engine.runner

@@ -1,5 +1,6 @@
 """Resumable checkpoints: tensors and plain data only, so that loading one runs no code."""
 
+import io
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,14 +10,17 @@ import torch
 
 from mmfloat.errors import UserError
 from mmfloat.files import replacing
-from mmfloat.inference.model_file import ModelInfo, check_version, read_model
+from mmfloat.inference.model_file import read_model
+from mmfloat.inference.model_info import ModelInfo, check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        torch.save({"format_version": FORMAT_VERSION, **checkpoint}, file)
+    # By way of memory, since torch hides a full disk behind an error of its own.
+    torch.save({"format_version": FORMAT_VERSION, **checkpoint}, stored := io.BytesIO())
+    with replacing(path) as scratch:
+        scratch.write_bytes(stored.getbuffer())
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -139,8 +139,7 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, re
     cfg = _read(path, recipe)
     if cfg.get("runner_type") != "FloatRunner" or not {"model", "data", "img_scale"} <= cfg.keys():
         raise UserError(
-            f"{path} is not a complete mmfloat config. Start it from one, as in "
-            "_base_ = 'mmfloat::yolov8_hsh_crops.py'."
+            f"{path} is not a complete mmfloat config. Start it from one, as in _base_ = 'mmfloat::mmfloat_n.py'."
         )
     for dotted, value in (overrides or {}).items():
         _assign(cfg, SHORTHANDS.get(dotted, dotted), value)

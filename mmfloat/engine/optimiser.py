@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -85,9 +85,11 @@ class SummingOptimWrapper(OptimWrapper):
         self._statistics: list[Tensor] = []
 
     def initialize_count_status(self, model: nn.Module, init_counts: int, max_counts: int) -> None:
-        self._inner_count = init_counts
         self._statistics = [buffer.view(-1) for name, buffer in model.named_buffers() if "running_" in name]
         self._sound_statistics = torch.cat(self._statistics)
+
+    def start_epoch(self) -> None:
+        self._inner_count = 0
 
     def _is_update(self, batches_seen: int) -> bool:
         return batches_seen % self.batches_per_epoch % self.accumulation == 0
@@ -103,9 +105,11 @@ class SummingOptimWrapper(OptimWrapper):
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        precision = torch.autocast(self.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
-        with super().optim_context(model), precision:
+        with super().optim_context(model), self.precision():
             yield
+
+    def precision(self) -> AbstractContextManager:
+        return torch.autocast(self.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
 
     def step(self, **kwargs: Any) -> None:
         finite = nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm, foreach=True).isfinite()

@@ -9,7 +9,7 @@ from mmfloat.datasets.labels import LabelledData
 from mmfloat.datasets.reading import read_data
 from mmfloat.datasets.training_splits import with_recorded_splits, with_training_splits
 from mmfloat.errors import UserError
-from mmfloat.inference.model_file import ModelInfo
+from mmfloat.inference.model_info import ModelInfo
 
 READING_KEYS = ("root", "format", "rename", "classes", "unlabelled")
 SPLITTING_KEYS = ("val_share", "test_share", "split_seed", "group_by", "validate_on_test")

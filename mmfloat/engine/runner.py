@@ -4,7 +4,9 @@ import copy
 import json
 import logging
 import os
+import time
 import uuid
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import Any, Self
 
 import torch
 from mmengine import Config
-from mmengine.dist import all_gather_object, is_main_process
+from mmengine.dist import all_gather_object, barrier, is_main_process
 from mmengine.runner import Runner
 from mmyolo.registry import DATA_SAMPLERS, DATASETS, OPTIM_WRAPPERS, RUNNERS
 
@@ -25,13 +27,17 @@ from mmfloat.datasets.describe import describe_data
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.engine import hardware, loop, optimiser, work_dir  # noqa: F401
 from mmfloat.engine.checkpoint import differences, read_checkpoint, read_weights, write_checkpoint
-from mmfloat.engine.hooks import progress, results, schedules, weight_average  # noqa: F401
+from mmfloat.engine.fine_tuning import StartWeights
+from mmfloat.engine.hooks import false_alarms, int8, progress, results, schedules, weight_average  # noqa: F401
 from mmfloat.engine.run_data import data_for_scoring, data_for_training
+from mmfloat.engine.time_budget import epochs_within
 from mmfloat.errors import UserError, building
 from mmfloat.evaluation.scoring import Evaluation
-from mmfloat.files import write_json
-from mmfloat.inference.model_file import ModelInfo, load_weights
+from mmfloat.files import sole_writer, write_json
+from mmfloat.inference.model_file import load_weights
+from mmfloat.inference.model_info import ModelInfo
 from mmfloat.models.build import build_detector, with_classes
+from mmfloat.ops.views import TILE_ABOVE, WHOLE, Tiling
 
 # mmengine's own defaults, which wait for the device in every step or pickle objects into checkpoints.
 _STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
@@ -52,7 +58,8 @@ class FloatRunner(Runner):
         self.history: list[dict[str, Any]] = []
         self._resume_from: Path | None = None
         self._checkpoint: dict[str, Any] | None = None
-        self._start_weights: tuple[dict, Path] | None = None
+        self._start_weights: StartWeights | None = None
+        self._started = time.monotonic()
         self.held_out: dict[str, list[str]] = {}
         upstream.join_process_group(cfg.get("launcher", "none"))
         hardware.reuse_freed_memory()
@@ -77,23 +84,28 @@ class FloatRunner(Runner):
         self._console.setLevel(self._console_level)
 
     @classmethod
-    def from_cfg(cls, cfg: Config, overwrite: bool = False, new_length: bool = False) -> Self:
-        """A runner to `train()`. `cfg.resume` is a flag or a checkpoint; `new_length` lets it change the epochs."""
-        cfg = copy.deepcopy(cfg)
+    def from_cfg(
+        cls, cfg: Config, overwrite: bool = False, new_length: bool = False, started: float | None = None
+    ) -> Self:
+        """A runner to `train()`. `cfg.resume` is a flag or a checkpoint; `new_length` lets it change the epochs.
+
+        A timed run counts from `started`, by `time.monotonic`, or else from now.
+        """
+        started, cfg = started or time.monotonic(), copy.deepcopy(cfg)
+        if minutes := cfg.train_cfg.get("minutes"):
+            cfg.train_cfg.max_epochs = epochs_within(minutes, cfg.train_cfg.max_epochs)
         resume_from = work_dir.checkpoint_to_resume(Path(cfg.work_dir), cfg.get("resume", False), overwrite)
         checkpoint = read_checkpoint(resume_from) if resume_from else None
         data, held_out = data_for_training(cfg)
-        start_weights = None
         if resume_from and checkpoint:
             data = data.with_classes_of(checkpoint["model"]["classes"], resume_from)
-        elif cfg.get("load_from"):
-            weights, info = read_weights(Path(cfg.load_from))
-            data, start_weights = data.with_classes_of(info.classes, cfg.load_from), (weights, Path(cfg.load_from))
+        start_weights = StartWeights.read(cfg.load_from) if cfg.get("load_from") and not checkpoint else None
         runner = cls(cfg, data, training=True)
         runner._resume_from, runner._checkpoint, runner._start_weights = resume_from, checkpoint, start_weights
-        runner.held_out = held_out
+        runner.held_out, runner._started = held_out, started
         if checkpoint:
             runner._refuse_other_run(checkpoint, new_length)
+            runner._started -= checkpoint["meta"].get("seconds", 0)
         return runner
 
     @classmethod
@@ -102,14 +114,24 @@ class FloatRunner(Runner):
         cfg = copy.deepcopy(cfg)
         weights, info = read_weights(model_file)
         cfg.img_scale = cfg.img_scale if keep_img_scale else info.img_scale
+        cfg.tile_scale = cfg.get("tile_scale") and info.tile_scale
         runner = cls(cfg, data_for_scoring(cfg, info, model_file), training=False)
-        runner._start_weights = weights, model_file
+        load_weights(runner.detector, weights, model_file)
         runner.val_evaluator.metrics[0].fallback_threshold = info.score_threshold
         return runner
 
     @property
     def detector(self) -> Any:
         return self.model.module if self.distributed else self.model
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds, with those before a resume."""
+        return time.monotonic() - self._started
+
+    @property
+    def tiling(self) -> Tiling:
+        return Tiling(scale=self.cfg.tile_scale) if self.cfg.get("tile_scale") else WHOLE
 
     @property
     def images_per_step(self) -> int:
@@ -120,8 +142,17 @@ class FloatRunner(Runner):
         return self.val_evaluator.metrics[0].latest
 
     def model_info(self, score_threshold: float | None) -> ModelInfo:
-        classes = list(self.data.classes)
-        return ModelInfo(_plain(self.cfg.model), classes, self.cfg.img_scale, score_threshold, self.held_out)
+        classes, img_scale = list(self.data.classes), self.cfg.img_scale
+        tile_scale = self.cfg.get("tile_scale") or (None if self._large_images else 1.0)
+        return ModelInfo(_plain(self.cfg.model), classes, img_scale, score_threshold, self.held_out, tile_scale)
+
+    @cached_property
+    def _large_images(self) -> int:
+        return sum(Tiling().applies_to((image.width, image.height), self.cfg.img_scale) for image in self.data.images)
+
+    def train(self) -> Any:
+        with sole_writer(Path(self.work_dir)) if is_main_process() else nullcontext():
+            return super().train()
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """Until the runner is built, mmengine's account of its parts goes to the log file alone."""
@@ -151,10 +182,14 @@ class FloatRunner(Runner):
     def build_dataloader(self, dataloader: dict, seed: int | None = None, diff_rank_seed: bool = False) -> Any:
         settings = dict(dataloader, rank=self.rank, world_size=self.world_size)
         img_scale = self.cfg.img_scale
-        dataset = DATASETS.build({**settings.pop("dataset"), "data": self.data, "img_scale": img_scale})
+        dataset = DATASETS.build(
+            {**settings.pop("dataset"), "data": self.data, "img_scale": img_scale, "tiling": self.tiling}
+        )
         if "sampler" not in settings:
             return FrameBatches(dataset, **settings)
-        frames = FrameCache(dataset.images, img_scale, default_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+        budget = default_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        frames = FrameCache(dataset.images, img_scale, budget, self.tiling)
+        settings.pop("cache_on_device", None)
         derived = {"frames": frames, "img_scale": img_scale, "seed": seed, "max_epochs": self.cfg.train_cfg.max_epochs}
         with building("The sampler"):
             sampler = DATA_SAMPLERS.build({**settings.pop("sampler"), **derived})
@@ -190,13 +225,13 @@ class FloatRunner(Runner):
             return
         self._has_loaded = True
         if self._start_weights:
-            load_weights(self.detector, *self._start_weights)
+            self.logger.info(self._start_weights.load_into(self.detector, self.cfg.model, self.data.classes))
         if self._train_loop is None:
             return
         if self._resume_from and (checkpoint := self._checkpoint):
             load_weights(self.detector, checkpoint["state_dict"], self._resume_from)
             self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
-            self.train_loop.start_at(checkpoint["meta"]["epoch"], checkpoint["meta"]["stopped"])
+            self.train_loop.start_at(*(checkpoint["meta"][key] for key in ("epoch", "iter", "stopped")))
             self.history = checkpoint["history"]
             self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
             self._checkpoint = None
@@ -208,16 +243,26 @@ class FloatRunner(Runner):
 
     def _start_run(self) -> None:
         batches, wrapper = self.train_dataloader, self.optim_wrapper
+        minutes = self.cfg.train_cfg.get("minutes")
+        length = f"{minutes:g} minutes of" if minutes else f"{self.max_epochs} epochs of {len(batches)}"
         self.logger.info(
             f"{describe_data(self.data)}\n"
-            f"Run: {self.max_epochs} epochs of {len(batches)} batches of {self.images_per_step} at "
+            f"Run: {length} batches of {self.images_per_step} at "
             f"{batches.sampler.canvas_size} px, {type(wrapper.optimizer).__name__} every {wrapper.accumulation}, "
             f"{'bfloat16' if wrapper.mixed_precision else 'float32'} on {self.world_size} x {wrapper.device.type}"
         )
+        if self._large_images and self.cfg.get("tile_scale"):
+            self.logger.info(
+                f"{self._large_images} images are over {TILE_ABOVE} times the input of {self.cfg.img_scale} px. "
+                f"They are learnt at scale {self.cfg.tile_scale:g} and scored in tiles; see --tile-scale, --no-tile."
+            )
         if not self.train_loop.finished:
-            batches.sampler.frames.fill(batches.num_workers)
+            place = batches.sampler.frames.fill(batches.num_workers, barrier)
+            if self.cfg.train_dataloader.get("cache_on_device") and batches.sampler.frames.move_to(batches.device):
+                place = f"on {batches.device}"
+            self.logger.info(f"The training frames are {place}.")
             # A damaged validation image should not wait until the first validation to stop the run.
-            FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).fill(batches.num_workers)
+            FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).check(batches.num_workers)
         if is_main_process():
             work_dir.prepare(Path(self.work_dir), self._resume_from)
             if self.held_out:
@@ -232,11 +277,15 @@ class FloatRunner(Runner):
     def _defining_settings(self) -> dict[str, Any]:
         settings = _plain({key: self.cfg[key] for key in _DEFINING})
         for loader in ("train_dataloader", "val_dataloader"):
-            settings[loader].pop("num_workers", None)
+            for without_effect_on_results in ("num_workers", "cache_on_device"):
+                settings[loader].pop(without_effect_on_results, None)
         settings["optim_wrapper"].pop("mixed_precision", None)
-        hooks = {name: self.cfg.default_hooks.get(name) for name in ("param_scheduler", "drop_path", "ema")}
+        hooks = {
+            name: self.cfg.default_hooks.get(name) for name in ("param_scheduler", "drop_path", "ema", "false_alarms")
+        }
+        length = {"minutes": self.cfg.train_cfg.get("minutes"), "epochs": self.cfg.train_cfg.max_epochs}
         return settings | _plain(
-            {"default_hooks": hooks, "data": self._data_key, "epochs": self.cfg.train_cfg.max_epochs}
+            {"default_hooks": hooks, "data": self._data_key, "tile_scale": self.cfg.get("tile_scale"), **length}
         )
 
     def _refuse_other_run(self, checkpoint: dict[str, Any], new_length: bool) -> None:
@@ -244,7 +293,7 @@ class FloatRunner(Runner):
             if name == "data":
                 raise UserError(
                     f"{self._resume_from} was trained on other images, labels or splits than {self.data.root} has now. "
-                    "Resume on the same data, or start a new run from its weights with --cfg-options load_from=MODEL."
+                    "Resume on the same data, or start a new run from its weights with --weights MODEL."
                 )
             if not (name == "epochs" and new_length and now > checkpoint["meta"]["epoch"]):
                 raise UserError(
@@ -256,7 +305,12 @@ class FloatRunner(Runner):
         if not is_main_process():
             return
         checkpoint = {
-            "meta": {"epoch": self.epoch, "iter": self.iter, "stopped": self.train_loop.stop_training},
+            "meta": {
+                "epoch": self.epoch,
+                "iter": self.iter,
+                "stopped": self.train_loop.stop_training,
+                "seconds": self.elapsed,
+            },
             "model": asdict(self.model_info(None)),
             "settings": self._defining_settings(),
             "state_dict": dict(self.detector.state_dict()),

@@ -28,19 +28,31 @@ _REGISTRIES = {
 _PLAIN_KEYS: dict[str, Collection[str]] = {
     "data": (*READING_KEYS, *SPLITTING_KEYS),
     "randomness": ("seed", "deterministic"),
-    "train_dataloader": ("dataset", "sampler", "batch_size", "num_workers"),
+    "train_dataloader": ("dataset", "sampler", "batch_size", "num_workers", "cache_on_device"),
     "val_dataloader": ("dataset", "num_workers"),
     "model.train_cfg": ("assigner", "initial_assigner", "initial_epoch"),
-    "model.test_cfg": ("score_thr", "iou_threshold", "max_per_img"),
+    "model.test_cfg": ("score_thr", "iou_threshold", "max_per_img", "vote_iou"),
 }
 SECTIONS = {
     *_REGISTRIES,
-    *("data", "img_scale", "num_classes", "randomness", "component_defaults"),
+    *("data", "img_scale", "tile_scale", "num_classes", "randomness", "component_defaults"),
     *("custom_imports", "default_scope", "runner_type", "work_dir", "resume", "load_from", "launcher"),
     *("find_unused_parameters", "log_level", "visualizer"),
 }
 # What the runner works out and passes to components itself.
-_DERIVED = {"data", "img_scale", "frames", "seed", "runner", "dataloader", "model", "params", "batch_size", "updates"}
+_DERIVED = {
+    "data",
+    "img_scale",
+    "tiling",
+    "frames",
+    "seed",
+    "runner",
+    "dataloader",
+    "model",
+    "params",
+    "batch_size",
+    "updates",
+}
 _DERIVED_FOR_SAMPLERS = {"max_epochs"}
 # Dicts that mmcv and mmengine interpret by rules of their own, or whose keys are the user's.
 _OPAQUE = ("norm_cfg", "act_cfg", "init_cfg", "rename")
@@ -50,6 +62,9 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {
     "num_classes": (int, 1, math.inf),
     "randomness.seed": (int, 0, 2**32 - 1),
     "train_cfg.max_epochs": (int, 1, math.inf),
+    "tile_scale": (float, 0.01, 4),
+    "train_cfg.minutes": (float, 0.01, 10**6),
+    "train_dataloader.sampler.crop_size": (int, 8, math.inf),
     "train_cfg.val_interval": (int, 1, math.inf),
     "train_dataloader.batch_size": (int, 1, math.inf),
     "train_dataloader.num_workers": (int, 0, math.inf),
@@ -58,6 +73,7 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {
     "model.test_cfg.max_per_img": (int, 1, math.inf),
     "model.test_cfg.score_thr": (float, 0, 1),
     "model.test_cfg.iou_threshold": (float, 0, 1),
+    "model.test_cfg.vote_iou": (float, 0, 1),
     "data.val_share": (float, 0, 1),
     "data.test_share": (float, 0, 1),
     "data.split_seed": (int, 0, math.inf),

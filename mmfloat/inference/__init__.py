@@ -1,1 +1,1 @@
-"""Model files, and running the models in them."""
+"""Model files, and running the models in them. Only the modules that need torch import it."""

@@ -1,61 +1,35 @@
 """Model files: safetensors weights with everything needed to use them, as data."""
 
 import json
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 
-from mmfloat import __version__, upstream
+from mmfloat import upstream
 from mmfloat.errors import UserError
 from mmfloat.files import replacing
+from mmfloat.inference.model_info import INT8_GRAPH, METADATA_KEY, ModelInfo, read_info
 from mmfloat.models.build import build_detector, components
 
-FORMAT_VERSION = 1
-_METADATA_KEY = "mmfloat"
 # The rest of mmdet's zoo has constructors that run config files or download weights.
 _PLAIN_MMDET = tuple(f"mmdet.models.{part}." for part in ("layers", "losses", "necks", "task_modules"))
 
 
-@dataclass(frozen=True)
-class ModelInfo:
-    architecture: dict[str, Any]
-    classes: list[str]
-    img_scale: int
-    score_threshold: float | None = None  # of the best F1 on the validation data
-    # Image names by split, if training had to make the splits itself.
-    held_out: dict[str, list[str]] = field(default_factory=dict)
-
-
-def check_version(path: Path, version: Any, supported: int) -> None:
-    if not isinstance(version, int) or version > supported:
-        raise UserError(
-            f"{path} has format version {version}; mmfloat {__version__} reads up to {supported}. Upgrade it."
-        )
-
-
-def save_model(path: Path, weights: dict[str, torch.Tensor], info: ModelInfo) -> None:
+def save_model(path: Path, weights: dict[str, torch.Tensor], info: ModelInfo, int8_graph: bytes = b"") -> None:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    description = json.dumps({"format_version": FORMAT_VERSION, **asdict(info)})
+    if int8_graph:
+        tensors[INT8_GRAPH] = torch.frombuffer(bytearray(int8_graph), dtype=torch.uint8)
     with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, {_METADATA_KEY: description}))
+        scratch.write_bytes(save(tensors, {METADATA_KEY: info.to_json()}))
 
 
 def read_model(path: Path) -> tuple[dict[str, torch.Tensor], ModelInfo]:
-    if not path.is_file():
-        raise UserError(f"There is no model file at {path}. Training writes last.safetensors to its work folder.")
-    try:
-        with safe_open(path, "pt") as file:
-            description = json.loads((file.metadata() or {})[_METADATA_KEY])
-            check_version(path, description.pop("format_version"), FORMAT_VERSION)
-            return {name: file.get_tensor(name) for name in file.offset_keys()}, ModelInfo(**description)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{path} is damaged or is not an mmfloat model file ({error}). Use a run's last.safetensors."
-        ) from error
+    info = read_info(path)
+    with safe_open(path, "pt") as file:
+        return {name: file.get_tensor(name) for name in file.offset_keys() if name != INT8_GRAPH}, info
 
 
 def load_weights(model: Any, weights: dict[str, torch.Tensor], path: Path) -> None:

@@ -1,15 +1,19 @@
 """The record of where part of an image went on a canvas, used in both directions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+
+from mmfloat.ops.boxes import sides
 
 Rect = tuple[int, int, int, int]  # x1, y1, x2, y2
 
 PAD_VALUE = 114
 # The coarsest stride of any shipped network: canvas sides are multiples of it.
 SIZE_STEP = 32
+_CORNERS = [0, 1, 0, 1]
 
 
 def fitted_size(width: int, height: int, long_side: int) -> tuple[int, int]:
@@ -21,13 +25,16 @@ def round_up(length: float) -> int:
     return int(-(-length // SIZE_STEP)) * SIZE_STEP
 
 
-def _carry(boxes: np.ndarray, start: Rect, end: Rect) -> np.ndarray:
-    scale = [(end[2] - end[0]) / (start[2] - start[0]), (end[3] - end[1]) / (start[3] - start[1])]
-    return (boxes - start[:2] * 2) * (scale * 2) + end[:2] * 2
+def carry(boxes: np.ndarray, start: Rect | np.ndarray, end: Rect | np.ndarray) -> np.ndarray:
+    """Boxes as they lie once the rectangle `start` is stretched to `end`. There may be a rectangle for each box."""
+    start, end = np.asarray(start), np.asarray(end)
+    scale = (sides(end) / sides(start))[..., _CORNERS]
+    return (boxes - start[..., _CORNERS]) * scale + end[..., _CORNERS]
 
 
-def clip_to(boxes: np.ndarray, rect: Rect) -> np.ndarray:
-    return boxes.clip(rect[:2] * 2, rect[2:] * 2)
+def clip_to(boxes: np.ndarray, rect: Rect | np.ndarray) -> np.ndarray:
+    rect = np.asarray(rect)
+    return boxes.clip(rect[..., _CORNERS], rect[..., 2:][..., _CORNERS])
 
 
 @dataclass(frozen=True)
@@ -38,27 +45,24 @@ class Placement:
     target: Rect
 
     @classmethod
-    def letterbox(cls, width: int, height: int, long_side: int) -> tuple[Self, tuple[int, int]]:
-        """A whole image, centred on the smallest canvas that a network accepts, and that canvas's (width, height)."""
-        inner_w, inner_h = fitted_size(width, height, long_side)
-        outer_w, outer_h = round_up(inner_w), round_up(inner_h)
-        left, top = (outer_w - inner_w) // 2, (outer_h - inner_h) // 2
-        return cls((0, 0, width, height), (left, top, left + inner_w, top + inner_h)), (outer_w, outer_h)
-
-    @classmethod
-    def visible_part(cls, size_wh: tuple[int, int], scale: float, corner_xy: np.ndarray, view: Rect) -> Self | None:
+    def visible_part(
+        cls, size_wh: tuple[int, int], scale: float, corner_xy: Iterable[float], view: Rect
+    ) -> Self | None:
         """What shows within `view` of an image that is scaled and put with its top left at `corner_xy`."""
-        whole = (0, 0, *size_wh)
-        corner = np.tile(corner_xy, 2)
-        target = clip_to(np.rint(np.multiply(whole, scale) + corner), view)
-        source = clip_to(np.rint((target - corner) / scale), whole)
-        if (target[2:] <= target[:2]).any() or (source[2:] <= source[:2]).any():
-            return None
-        return cls(tuple(source.astype(int).tolist()), tuple(target.astype(int).tolist()))
+        spans = []
+        # In plain numbers, since training asks this for every crop.
+        for length, corner, low, high in zip(size_wh, corner_xy, view[:2], view[2:], strict=True):
+            start, stop = (min(max(round(edge * scale + corner), low), high) for edge in (0, length))
+            first, last = (min(max(round((edge - corner) / scale), 0), length) for edge in (start, stop))
+            if stop <= start or last <= first:
+                return None
+            spans.append((first, last, start, stop))
+        (left, right, x1, x2), (top, bottom, y1, y2) = spans
+        return cls((left, top, right, bottom), (x1, y1, x2, y2))
 
     def to_canvas(self, boxes: np.ndarray) -> np.ndarray:
-        return _carry(boxes, self.source, self.target)
+        return carry(boxes, self.source, self.target)
 
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
         """Canvas boxes in the image's pixels, clipped to the part that was shown."""
-        return clip_to(_carry(boxes, self.target, self.source), self.source)
+        return clip_to(carry(boxes, self.target, self.source), self.source)

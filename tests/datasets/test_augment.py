@@ -6,9 +6,11 @@ import pytest
 import torch
 from PIL import Image
 
+from mmfloat.datasets.adaptive_crops import AdaptiveCropSampler
 from mmfloat.datasets.augment import render, scale_hsv
 from mmfloat.datasets.cache import FrameCache
 from mmfloat.datasets.sampling import CropSampler, MosaicSampler
+from mmfloat.files import cache_folder
 from tests.helpers import CPU, labelled
 
 COLOURS = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
@@ -47,6 +49,7 @@ def draw(sampler, plans):
         (CropSampler, 0, {"crop_size": 96}),
         (CropSampler, 0, {"crop_size": 96, "grid": 2}),
         (CropSampler, 0, {"crop_size": 192, "scale_range": (0.6, 1.6)}),
+        (AdaptiveCropSampler, 0, {"crop_size": 48, "context": 1, "scale_range": (0.6, 1.6), "transpose": 0.5}),
     ],
 )
 def test_boxes_cover_exactly_their_objects_pixels(frames, kind, epoch, settings):
@@ -120,9 +123,11 @@ def test_ignore_regions_travel_with_the_window():
     assert (len(plan.boxes), plan.ignore_regions.tolist()) == (0, [[206, 20, 246, 60]])
 
 
-def test_frames_beyond_the_memory_budget_give_the_same_samples(frames):
+@pytest.mark.parametrize("place", ["in a mapped file", "in memory (1 of 3) and decoded as needed"])
+def test_frames_beyond_the_memory_budget_give_the_same_samples(frames, monkeypatch, place):
+    monkeypatch.setattr("mmfloat.datasets.cache.DISK_SHARE", 0.5 * ("mapped" in place))
     small = FrameCache(frames.images, 256, budget=256 * 144 * 3)
-    small.fill(2)
-    assert (small.capacity, frames.capacity) == (1, 3)
+    assert small.fill(2) == place and not list((cache_folder() / "frames").iterdir())
+    assert small.move_to(CPU) == ("mapped" in place)
     samplers = [make(MosaicSampler, cache, hsv_gains=(0.015, 0.7, 0.4)) for cache in (frames, small)]
     np.testing.assert_array_equal(*(draw(sampler, [sampler.plan(0, n) for n in range(4)]) for sampler in samplers))

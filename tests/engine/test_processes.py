@@ -44,7 +44,9 @@ def test_a_killed_and_resumed_run_equals_the_unbroken_one(cli, scenes):
     states = read_probe("whole")
     assert all(len({str(state[key]) for state in states}) > 1 for key in ("rates", "drop_path", "wiou_mean", "windows"))
     assert read_probe("broken") == states
-    assert_same(*(read_checkpoint(Path(folder, "checkpoint.pth")) for folder in ("whole", "broken")))
+    checkpoints = [read_checkpoint(Path(folder, "checkpoint.pth")) for folder in ("whole", "broken")]
+    assert all(checkpoint["meta"].pop("seconds") for checkpoint in checkpoints)
+    assert_same(*checkpoints)
     for name in ("best.safetensors", "last.safetensors", "metrics.json"):
         assert Path("whole", name).read_bytes() == Path("broken", name).read_bytes()
 
@@ -55,9 +57,7 @@ def test_a_kill_during_saving_leaves_the_last_good_checkpoint(tmp_path):
     code = """
 import os, sys, torch, pathlib
 from mmfloat.engine.checkpoint import write_checkpoint
-def dying_save(value, file):
-    file.write(b"half"), file.flush(), os.kill(os.getpid(), 9)
-torch.save = dying_save
+os.fsync = lambda file: os.kill(os.getpid(), 9)
 write_checkpoint(pathlib.Path(sys.argv[1]), {"epoch": 2})
 """
     assert run(sys.executable, "-c", code, path).returncode == -signal.SIGKILL

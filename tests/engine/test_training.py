@@ -6,6 +6,7 @@ import pytest
 import torch
 from mmengine.hooks import Hook
 
+from mmfloat.datasets.scenes import write_scenes
 from mmfloat.engine.checkpoint import read_checkpoint
 from mmfloat.engine.config import load_config, shipped_configs
 from mmfloat.engine.hooks import results
@@ -14,6 +15,7 @@ from mmfloat.engine.optimiser import SummingOptimWrapper, yolov8_auto
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
 from mmfloat.models.layers.horblock import HorBlockG
+from mmfloat.ops.boxes import intersection
 from tests.helpers import edit_json, make_runner
 from tests.probes import read_probe
 
@@ -39,7 +41,7 @@ class Start(Hook):
 def test_every_shipped_config_trains_each_parameter_and_predicts(config, scenes, monkeypatch):
     monkeypatch.setattr(results, "save_model", lambda *args: None)
     settings = {"img_scale": 128, "optim_wrapper.nominal_batch_size": 2, "batch_size": 2, "model.test_cfg.score_thr": 0}
-    if "crops" in config:
+    if "crops_per_epoch" in load_config(config).train_dataloader.sampler:
         settings["train_dataloader.sampler.crops_per_epoch"] = 48
         settings["train_dataloader.sampler.crop_size"] = 64
     if "train_cfg" in load_config(config).model:
@@ -185,3 +187,49 @@ def test_a_loss_that_stays_non_finite_stops_the_run(scenes, epochs, nominal, goo
     checkpoint = read_checkpoint(Path("run/checkpoint.pth"))
     assert checkpoint["meta"]["epoch"] == good_epochs
     assert all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values())
+
+
+def test_a_compiled_step_follows_the_schedules_as_an_eager_one_does(scenes, monkeypatch):
+    graphs, compile = [], torch.compile
+
+    def traced(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    # Tracing is where a changing value would be frozen. Generating kernels would take minutes.
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compile(function, backend=traced))
+    for flag in (False, True):
+        settings = {"max_epochs": 2, "train_cfg.compile": flag, "optim_wrapper.nominal_batch_size": 4}
+        make_runner(PAPER, scenes, settings | probed(), f"run{flag}").train()
+    assert 0 < len(graphs) <= 3
+    assert read_probe("runTrue") == read_probe("runFalse")
+
+
+def test_large_images_are_learnt_and_scored_at_the_tile_scale(cli, tmp_path):
+    write_scenes(tmp_path / "wide", {"train": 6, "val": 2}, (400, 200), (18, 36))
+    settings = {
+        "img_scale": 128,
+        "train_dataloader.sampler.crops_per_epoch": 3200,
+        "train_dataloader.sampler.crop_size": 48,
+    }
+    runner = make_runner("mmfloat_n", "wide", settings | {"tile_scale": 0.75})
+    runner.train()
+    assert runner.train_dataloader.sampler.frames.sizes_wh[0] == (300, 150)
+    logged, result = (
+        runner.latest_evaluation.metrics,
+        cli("eval", "--data", "wide", "--model", "run/last.safetensors", "--json"),
+    )
+    assert "Tiled 2 of 2" in result.err and logged["mAP"] > 0.02
+    assert result.json["mAP"] == pytest.approx(logged["mAP"], abs=1e-3)
+
+    make_runner("yolov8n_iwhr", "wide", folder="whole").train()
+    assert "trained on whole frames" in cli("detect", "wide/val", "--model", "whole/last.safetensors").out
+
+
+def test_false_alarms_are_found_away_from_the_labels(scenes, monkeypatch):
+    monkeypatch.setattr("mmfloat.engine.hooks.false_alarms.MIN_SCORE", 0.001)
+    runner = make_runner("mmfloat_n", scenes, {"img_scale": 128, "train_dataloader.sampler.crops_per_epoch": 16})
+    runner.train()
+    sampler = runner.train_dataloader.sampler
+    assert len(sampler.false_alarms) > 0
+    assert not any(intersection(row[1:], sampler.frames.boxes[int(row[0])]).any() for row in sampler.false_alarms)

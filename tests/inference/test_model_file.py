@@ -10,7 +10,8 @@ from safetensors.torch import save_file
 from mmfloat.engine.checkpoint import read_checkpoint
 from mmfloat.engine.config import load_model_settings
 from mmfloat.errors import UserError
-from mmfloat.inference.model_file import ModelInfo, load_model, read_model, save_model
+from mmfloat.inference.model_file import load_model, read_model, save_model
+from mmfloat.inference.model_info import ModelInfo
 from mmfloat.models.build import build_detector, with_classes
 
 

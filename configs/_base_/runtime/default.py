@@ -15,4 +15,5 @@ default_hooks = dict(
     drop_path=dict(type="DropPathHook", start=0.1, end=0.0),
     ema=dict(type="WeightAverageHook"),
     results=dict(type="ResultsHook"),
+    int8=dict(type="Int8Hook"),
 )

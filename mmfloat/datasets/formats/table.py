@@ -50,7 +50,7 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
     return raw
 
 
-def _rows(raw: RawLabels, path: str, header: Header, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def table_rows(raw: RawLabels, path: str, header: Header, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     lines = itertools.islice(io.StringIO(text), header.line, None)
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t")
     width, end = len(header.cells), header.line
@@ -80,7 +80,7 @@ def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, te
     images: dict[tuple[str, str | None], RawImage] = {}
     stated_sizes: dict[tuple[str, str | None], set[tuple[float, float]]] = {}
     sizes_are_the_boxes = True
-    for line, row in _rows(raw, path, header, text):
+    for line, row in table_rows(raw, path, header, text):
         row_split = (split_named_by(row["split"]) or re.sub(r"\W+", "-", row["split"])) if row.get("split") else split
         key = f"{row['folder']}/{row['image']}" if row.get("folder") else row["image"], row_split
         image = images.get(key) or images.setdefault(key, RawImage(key[0], path, row_split))

@@ -12,8 +12,9 @@ from mmfloat.datasets.formats.raw import Box
 MAX_TITLE_ROWS = 20
 
 # Each column's names, likeliest first, in lower case and without separators.
+IMAGE_NAMES = "filename imagename imagefile imagepath filepath file image path img photo picture imageid"
 _NAMES = {
-    "image": "filename imagename imagefile imagepath filepath file image path img photo picture imageid",
+    "image": IMAGE_NAMES,
     "folder": "folder directory dir",
     "class": "classname labelname categoryname class label category classes labels objectclass object type tag "
     "name classid categoryid",
@@ -74,14 +75,25 @@ class Header:
         return float(text.replace(",", "."))
 
 
-def _columns(cells: list[str]) -> dict[str, int]:
-    names = [re.sub(r"\((px|pixels?)\)|[^\w%]|_", "", cell.casefold()) for cell in cells]
-    columns = {
+def named_columns(cells: list[str], known_names: dict[str, str]) -> dict[str, int]:
+    names = [re.sub(r"\((px|pixels?|deg|degrees)\)|[^\w%]|_", "", cell.casefold()) for cell in cells]
+    return {
         column: names.index(name)
-        for column, known in _NAMES.items()
+        for column, known in known_names.items()
         for name in reversed(known.split())
         if name in names
     }
+
+
+def box_columns(cells: list[str]) -> dict[str, int] | None:
+    columns = named_columns(cells, _NAMES)
+    has_box = (
+        columns.keys() & {"xmin", "xmax", "x_center"}
+        or columns.keys() >= {"x", "box_width"}
+        or columns.keys() >= {"x", "width"}
+    )
+    if "image" not in columns or not has_box:
+        return None
     # A bare width is the image's if the box is given by its corners, or has a width of its own.
     owner = "image" if "xmax" in columns or "box_width" in columns else "box"
     return {f"{owner}_{side}": columns[side] for side in ("width", "height") if side in columns} | columns
@@ -96,13 +108,11 @@ def _decimal_marks(text: str, delimiter: str) -> str:
     return "".join(filter(is_used, ".,"))
 
 
-def find_header(text: str) -> Header | None:
+def find_header(text: str, columns_of: Callable[[list[str]], dict[str, int] | None] = box_columns) -> Header | None:
     for line, row in enumerate(itertools.islice(io.StringIO(text), MAX_TITLE_ROWS + 1), 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([row[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            columns = _columns(cells)
-            has_box = columns.keys() & {"xmin", "xmax", "x_center"} or columns.keys() >= {"x", "box_width"}
-            if "image" in columns and has_box:
+            if columns := columns_of(cells):
                 return Header(
                     line, delimiter, [cell.strip() for cell in cells], columns, _decimal_marks(text, delimiter)
                 )

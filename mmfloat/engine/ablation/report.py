@@ -1,6 +1,5 @@
 """A study's tables and curves."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from mmfloat.engine.ablation.summary import FIGURES, RowSummary
 from mmfloat.evaluation.bootstrap import CONFIDENCE, RESAMPLES
 from mmfloat.evaluation.plots import literal, save_figure
 from mmfloat.files import replacing
+from mmfloat.tables import table_writer
 
 _HEADINGS = dict(zip(FIGURES, ("mAP50-95", "mAP50", "mAP75", "F1", "Miss", "Miss floor"), strict=True))
 
@@ -102,12 +102,8 @@ def markdown(summaries: Sequence[RowSummary], method: str, device: str) -> str:
 
 
 def _write_csv(rows: Sequence[dict[str, Any]], path: Path) -> None:
-    def cell(value: Any) -> Any:
-        # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([rows[0], *(map(cell, row.values()) for row in rows)])
+    with replacing(path) as scratch, table_writer(scratch, list(rows[0])) as add:
+        add(row.values() for row in rows)
 
 
 def _save_curves(summaries: Sequence[RowSummary], path: Path) -> None:

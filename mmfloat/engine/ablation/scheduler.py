@@ -30,6 +30,7 @@ def _start(row: Row, run: Run, options: Sequence[str], environment: dict[str, st
     run.folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "mmfloat", "train", str(row.config), *options]
     command += ["--seed", str(run.seed), "--work-dir", str(run.folder), "--resume", "--from-scratch"]
+    command += ["--cfg-options", "default_hooks.int8=None"]
     with (run.folder / LOG).open("ab") as log:
         return subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
 

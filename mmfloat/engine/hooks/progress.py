@@ -35,7 +35,7 @@ class ProgressHook(Hook):
         return due
 
     def before_train(self, runner: Any) -> None:
-        self._started, self._first_iter = time.monotonic(), runner.iter
+        self._started, self._first_iter, self._is_warm = time.monotonic(), runner.iter, False
 
     def before_train_epoch(self, runner: Any) -> None:
         self._sums: Any = 0.0
@@ -46,6 +46,10 @@ class ProgressHook(Hook):
         self._sums = self._sums + torch.stack([outputs[name].detach() for name in self._names]).nan_to_num(0, 0, 0)
         self._batches += 1
         done = runner.iter + 1
+        if done == self._first_iter + 1 < runner.max_iters and not self._is_warm:
+            # The first step may include compiling, which says nothing about the rest.
+            self._started, self._first_iter, self._is_warm = time.monotonic(), done, True
+            return
         if not (self._is_due() or done == runner.max_iters):
             return
         per_iter = (time.monotonic() - self._started - sum(self._validation_seconds)) / (done - self._first_iter)
@@ -78,6 +82,7 @@ class ProgressHook(Hook):
         self._validation_seconds.append(time.monotonic() - self._validation_started)
         if not runner.history:
             return
+        runner.train_loop.validation_seconds = self._validation_seconds[-1]
         figures = {key: metrics[key] for key in _TRACKED if metrics[key] is not None}
         runner.history[-1].update(figures)
         runner.visualizer.add_scalars(figures, step=runner.epoch)

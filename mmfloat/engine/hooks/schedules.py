@@ -34,7 +34,9 @@ class RateScheduleHook(Hook):
         return min(wanted, MAX_WARMUP_SHARE) * max_iters
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        progress = runner.epoch / runner.max_epochs if self.by_epoch else runner.iter / runner.max_iters
+        progress = (
+            runner.epoch + (0 if self.by_epoch else batch_idx / len(runner.train_dataloader))
+        ) / runner.max_epochs
         decay = 1 - progress * (1 - self.final_ratio)
         # Counted from 1, so that even the first update moves the weights.
         warmth = min((runner.iter + 1) / max(self.warmup_iters(runner.max_epochs, runner.max_iters), 1), 1)

@@ -1,5 +1,6 @@
 """The cells of all of a head's levels, in one flat order: level by level, row by row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,14 +28,23 @@ class Grid:
         return torch.cat(covered, dim=1)
 
 
+def cell_centres(
+    shapes_hw: Sequence[Sequence[int]], strides: Sequence[int], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """A grid's `points` and `strides`, by operations that an exported graph can repeat for any shape."""
+    cells = []
+    for (rows, columns), stride in zip(shapes_hw, strides, strict=True):
+        y, x = ((torch.arange(count, device=device).float() + 0.5) * stride for count in (rows, columns))
+        y, x = torch.meshgrid(y, x, indexing="ij")
+        cells.append(torch.stack([x, y, torch.full_like(x, stride)], dim=2).flatten(0, 1))
+    table = torch.cat(cells)
+    return table[:, :2], table[:, 2:]
+
+
 @lru_cache(maxsize=16)
 def make_grid(shapes_hw: tuple[tuple[int, int], ...], strides: tuple[int, ...], device: torch.device) -> Grid:
-    cells, levels, first = [], [], 0
+    levels, first = [], 0
     for (rows, columns), stride in zip(shapes_hw, strides, strict=True):
-        row_column = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
-        centres = (row_column.flip(1) + 0.5) * stride
-        cells.append(torch.cat([centres, torch.full((len(centres), 1), stride)], dim=1))
         levels.append([columns, rows, stride, first])
         first += rows * columns
-    table = torch.cat(cells).to(device, torch.float32)
-    return Grid(shapes_hw, strides, table[:, :2], table[:, 2:], torch.tensor(levels, device=device))
+    return Grid(shapes_hw, strides, *cell_centres(shapes_hw, strides, device), torch.tensor(levels, device=device))

@@ -41,12 +41,14 @@ class _StockHead:
         """Every prior's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
 
         def flat(levels: Sequence[Tensor], width: int) -> Tensor:
-            return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in levels], 1).float()
+            return torch.cat(
+                [level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in levels], 1
+            ).float()
 
         classes, boxes, *objectness = self(features)
         priors = self.prior_generator.grid_priors([level.shape[2:] for level in classes], device=classes[0].device)
         strides = [
-            level.new_full((len(level),), stride) for level, stride in zip(priors, self.featmap_strides, strict=True)
+            torch.full_like(level[:, 0], stride) for level, stride in zip(priors, self.featmap_strides, strict=True)
         ]
         scores = flat(classes, self.num_classes).sigmoid()
         if objectness:

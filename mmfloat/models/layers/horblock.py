@@ -28,7 +28,7 @@ class HorConv(nn.Conv2d):
 
 def depthwise(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     if not (x.is_cpu and x.dtype == torch.bfloat16):
-        return F.conv2d(x, kernel, bias, padding=kernel.shape[-1] // 2, groups=x.shape[1])
+        return F.conv2d(x, kernel, bias, padding=int(kernel.shape[-1]) // 2, groups=len(kernel))
     # oneDNN's large depthwise kernels train faster in float32, casts included.
     with torch.autocast("cpu", enabled=False):
         return depthwise(x.float(), kernel, bias).to(x.dtype)
@@ -39,6 +39,25 @@ class ChannelNorm(nn.LayerNorm):
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    def folded(self) -> nn.Module:
+        return _ConvolutionalNorm(self)
+
+
+class _ConvolutionalNorm(nn.Module):
+    """The same by 1x1 convolutions. OpenVINO would carry the permutes out, which takes a tenth of HSH's time."""
+
+    def __init__(self, norm: ChannelNorm) -> None:
+        super().__init__()
+        width = len(norm.weight)
+        self.norm = norm
+        self.centring = nn.Parameter((torch.eye(width) - 1 / width)[..., None, None].to(norm.weight))
+        self.averaging = nn.Parameter(norm.weight.new_full((1, width, 1, 1), 1 / width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.conv2d(x, self.centring)
+        deviation = (F.conv2d(x * x, self.averaging) + self.norm.eps).sqrt()
+        return x / deviation * self.norm.weight.view(-1, 1, 1) + self.norm.bias.view(-1, 1, 1)
 
 
 @MODELS.register_module(name="gnConv")
@@ -74,12 +93,21 @@ class MultiScaleConv(nn.Module):
         self.branches = nn.ModuleList(HorConv(channels, channels, size, groups=channels) for size in kernel_sizes)
         self.mix = HorConv(channels, channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        # Convolution is linear, so one pass with the summed kernels gives the same values and gradients.
+    def _summed(self) -> tuple[Tensor, Tensor]:
+        """Convolution is linear, so one pass with the summed kernels gives the same values and gradients."""
         branches = [branch for branch in self.branches if isinstance(branch, HorConv)]
         kernels = [F.pad(branch.weight, [(self.size - branch.kernel_size[0]) // 2] * 4) for branch in branches]
         biases = [branch.bias for branch in branches if branch.bias is not None]
-        return self.mix(depthwise(x, torch.stack(kernels).sum(0), torch.stack(biases).sum(0)))
+        return torch.stack(kernels).sum(0), torch.stack(biases).sum(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.mix(depthwise(x, *self._summed()))
+
+    def folded(self) -> nn.Module:
+        channels = self.mix.in_channels
+        conv = HorConv(channels, channels, self.size, groups=channels)
+        conv.weight, conv.bias = map(nn.Parameter, self._summed())
+        return nn.Sequential(conv, self.mix)
 
 
 @MODELS.register_module(name="HorBlock_G")
@@ -107,5 +135,5 @@ class HorBlockG(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for branch, scale in ((self.spatial, self.spatial_scale), (self.mlp, self.mlp_scale)):
-            x = x + branch(x) * (scale.view(1, -1, 1, 1) * self.drop_path(len(x)))
+            x = x + branch(x) * (scale.view(1, -1, 1, 1) * self.drop_path(x.shape[0]))
         return x

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 def simam(x: Tensor, regulariser: float = 1e-4) -> Tensor:
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     deviation = (wide - wide.mean((2, 3), keepdim=True)).square()
-    variance = deviation.sum((2, 3), keepdim=True) / max(x.shape[2] * x.shape[3] - 1, 1)
+    # The small term keeps a map of one cell finite, without a branch that an exported graph would lose.
+    variance = deviation.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3] - 1 + 1e-12)
     return x * torch.sigmoid(deviation * (0.25 / (variance + regulariser)) + 0.5).to(x.dtype)
 
 

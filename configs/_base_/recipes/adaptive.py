@@ -1,0 +1,25 @@
+# Crops that follow the data: sized by its boxes, fair to rare classes, and aimed at the model's false alarms.
+_base_ = "crops.py"
+
+# Images over 2.5 times the input are learnt at this scale, and scored in tiles.
+tile_scale = 1.0
+
+train_cfg = dict(max_epochs=20, val_interval=10)
+
+train_dataloader = dict(
+    batch_size=2,  # canvases
+    sampler=dict(
+        _delete_=True,
+        type="AdaptiveCropSampler",
+        crops_per_epoch=14400,
+        object_share=0.85,
+        min_visible=0.8,
+        ignore_cut=True,
+        horizontal_flip=0.5,
+        vertical_flip=0.5,
+    ),
+)
+
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.005, weight_decay=0.05))
+
+default_hooks = dict(ema=dict(decay=0.997), false_alarms=dict(type="FalseAlarmHook"))

@@ -1,0 +1,3 @@
+_base_ = "1_mmfloat_n.py"
+
+model = dict(backbone=dict(contrast=False))

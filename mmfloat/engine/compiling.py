@@ -1,0 +1,33 @@
+"""`torch.compile` for the training step, in runs that are long enough to repay it."""
+
+import os
+import shutil
+from typing import Any
+
+import torch
+from torch import nn
+
+from mmfloat.files import cache_folder
+
+# Either is about a quarter of an hour on two cores, where compiling takes a minute or two.
+LONG_RUN_PIXELS, LONG_RUN_MINUTES = 8e9, 15
+
+
+def repays_compiling(device: torch.device, pixels: float, minutes: float | None) -> bool:
+    """Never on a GPU, where the compiled step has yet to be tried."""
+    is_long = minutes >= LONG_RUN_MINUTES if minutes else pixels >= LONG_RUN_PIXELS
+    return is_long and device.type == "cpu" and shutil.which(os.environ.get("CXX", "g++")) is not None
+
+
+def compile_for_training(detector: Any, device: torch.device) -> None:
+    """The network, with CUDA graphs on a GPU. The loss stays eager, since its shapes follow the boxes."""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder() / "compiled")
+    for part in (detector.backbone, detector.neck, detector.bbox_head):
+        _compile(part, "reduce-overhead" if device.type == "cuda" else None)
+
+
+def _compile(module: nn.Module, mode: str | None) -> None:
+    eager = module.forward
+    compiled = torch.compile(eager, mode=mode, dynamic=False)
+    # Validation's frames come in many shapes, each of which would be compiled anew.
+    module.forward = lambda *inputs: (compiled if module.training else eager)(*inputs)

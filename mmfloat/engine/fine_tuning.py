@@ -1,0 +1,117 @@
+"""Starting a run from trained weights, whose classes and even network may differ."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from mmfloat.datasets.names import fold
+from mmfloat.engine.checkpoint import read_weights
+from mmfloat.errors import UserError
+from mmfloat.inference.model_info import SHIPPED_MODEL
+from mmfloat.models.build import build_detector, with_classes
+
+SHIPPED = "shipped"
+# Below this share of the network, the file is taken for a mistake.
+MIN_LOADED_SHARE = 0.25
+# What mmengine pickles beside the weights. None of it is needed, so each name is bound to a class that does nothing.
+_BYSTANDERS = (
+    *("mmengine.logging.history_buffer.HistoryBuffer", "mmengine.config.config.ConfigDict", "builtins.getattr"),
+    *("numpy.ndarray", "numpy.dtype"),
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
+)
+
+
+class _Inert:
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def _read_mmyolo(path: Path) -> tuple[dict[str, Tensor], Sequence[str]] | None:
+    """None if this is not one of MMYOLO's checkpoints."""
+    try:
+        with torch.serialization.safe_globals([(_Inert, name) for name in _BYSTANDERS]):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if "format_version" in checkpoint:
+            return None
+        weights = {name.removeprefix("module."): value for name, value in checkpoint["state_dict"].items()}
+        about = checkpoint.get("meta", {}).get("dataset_meta") or {}
+        return weights, about.get("classes") or about.get("CLASSES") or ()
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+    ) as error:
+        raise UserError(
+            f"{path} is damaged, holds code, or is neither mmfloat's checkpoint nor MMYOLO's. Nothing in it was run."
+        ) from error
+
+
+@dataclass(frozen=True)
+class StartWeights:
+    path: Path
+    weights: dict[str, Tensor]
+    classes: Sequence[str]  # empty if the file does not name them
+
+    @classmethod
+    def read(cls, name: str | Path) -> Self:
+        path = SHIPPED_MODEL if name == SHIPPED else Path(name)
+        if path.suffix == ".pth" and path.is_file() and (found := _read_mmyolo(path)):
+            return cls(path, *found)
+        weights, info = read_weights(path)
+        return cls(path, weights, info.classes)
+
+    def load_into(self, model: Any, settings: dict, classes: Sequence[str]) -> str:
+        """Loads every tensor that fits, and each class's rows by its name. Returns an account of it."""
+        own = model.state_dict()
+        with torch.random.fork_rng([]):
+            wider = build_detector(with_classes(settings, len(classes) + 1)).state_dict()
+        known = {fold(name): row for row, name in enumerate(self.classes)}
+        rows = [known.get(fold(name)) for name in classes]
+        loaded = {}
+        for name, tensor in own.items():
+            source = self.weights.get(name)
+            if isinstance(source, Tensor) and tensor.shape != wider[name].shape:
+                source = self._by_class(source, tensor, wider[name], rows)
+            if isinstance(source, Tensor) and source.shape == tensor.shape:
+                loaded[name] = source
+        share = sum(tensor.numel() for tensor in loaded.values()) / sum(tensor.numel() for tensor in own.values())
+        if share < MIN_LOADED_SHARE:
+            raise UserError(
+                f"{self.path} is for another network: it fits {share:.0%} of this one. Use the config of its network."
+            )
+        model.load_state_dict(loaded, strict=False)
+
+        fresh = sorted({".".join(name.split(".")[:3]) for name in own.keys() - loaded.keys()})
+        kept, new = (
+            [n for n, row in zip(classes, rows, strict=True) if (row is None) == is_new] for is_new in (False, True)
+        )
+        return (
+            f"Started from {self.path}: {len(loaded)} of {len(own)} tensors, {share:.1%} of the weights."
+            + f" Not loaded: {', '.join(fresh[:8])}{', ...' * (len(fresh) > 8)}." * bool(fresh)
+            + f"\n  Classes kept: {', '.join(kept) or 'none'}. New: {', '.join(new) or 'none'}."
+        )
+
+    def _by_class(self, source: Tensor, own: Tensor, wider: Tensor, rows: Sequence[int | None]) -> Tensor | None:
+        """A layer's outputs are, for each anchor, some shared rows and then one for each class."""
+        axis = next(axis for axis in range(own.ndim) if own.shape[axis] != wider.shape[axis])
+        anchors = wider.shape[axis] - own.shape[axis]
+        shared = own.shape[axis] // anchors - len(rows)
+        if not self.classes or source.ndim != own.ndim or source.shape[axis] != anchors * (shared + len(self.classes)):
+            return None
+        grouped = source.movedim(axis, 0).unflatten(0, (anchors, -1))
+        # A new class starts as the mean of the old ones, which already tells objects from water.
+        table = torch.cat([grouped, grouped[:, shared:].mean(1, keepdim=True)], 1)
+        picks = [*range(shared), *(-1 if row is None else shared + row for row in rows)]
+        return table[:, picks].flatten(0, 1).movedim(0, axis)

@@ -1,0 +1,55 @@
+"""Giving a finished run's model an int8 graph, checked on its validation data."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmyolo.registry import HOOKS
+
+from mmfloat.engine import work_dir
+from mmfloat.files import replacing
+
+# Calibration, and three passes over the validation images.
+FIXED_SECONDS, VALIDATION_PASSES = 12.0, 2.5
+
+
+@HOOKS.register_module()
+class Int8Hook(Hook):
+    """Only where it adds at most `max_share` to the run's time. `mmfloat quantise` does the same for any model."""
+
+    priority = "LOWEST"
+
+    def __init__(self, max_share: float = 0.07) -> None:
+        self.max_share = max_share
+        self._is_due = False
+
+    def closing_seconds(self, run_seconds: float, validation_seconds: float) -> float:
+        """Decides whether to run, and tells how long that will take."""
+        needed = FIXED_SECONDS + VALIDATION_PASSES * validation_seconds
+        self._is_due = needed <= self.max_share * run_seconds
+        return needed * self._is_due
+
+    def after_train(self, runner: Any) -> None:
+        loop = runner.train_loop
+        if not (is_main_process() and loop.validation_seconds):
+            return
+        if not loop.budget:
+            self.closing_seconds(runner.elapsed, loop.validation_seconds * runner.world_size)
+        best, last = (Path(runner.work_dir, name) for name in work_dir.MODELS)
+        if not self._is_due:
+            runner.logger.info(f"For faster detection on a CPU, try: mmfloat quantise {last} --data {runner.data.root}")
+            return
+        from mmfloat.inference.quantisation import add_int8_graph, describe_int8
+
+        best_is_last = best.read_bytes() == last.read_bytes()
+        try:
+            record = add_int8_graph(last, runner.train_dataloader.dataset.images, runner.val_dataloader.dataset.images)
+        except Exception as error:  # the run's results are complete without it
+            runner.logger.info(f"The model has no int8 graph: {error}")
+            return
+        runner.logger.info(describe_int8(record))
+        if best_is_last:
+            with replacing(best) as scratch:
+                shutil.copyfile(last, scratch)

@@ -1,0 +1,69 @@
+"""A graph on OpenVINO's CPU device."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmfloat.errors import UserError
+from mmfloat.inference.backends import MAX_STREAMS, Outputs
+from mmfloat.inference.runtimes import import_runtime
+
+# Compiling for a fixed shape runs faster, but takes time and memory. Further shapes share one graph for any shape.
+FIXED_SHAPES = 4
+
+
+@cache
+def core() -> Any:
+    return import_runtime("openvino").Core()
+
+
+def has_bfloat16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class OpenVinoBackend:
+    name, batch_size = "openvino", 1
+
+    def __init__(self, graph: bytes | Path, precision: str, threads: int) -> None:
+        if precision == "bfloat16" and not has_bfloat16():
+            raise UserError("This CPU has no bfloat16 instructions. Choose the precision 'auto' or 'float32'.")
+        self.precision, self.threads, self.streams = precision, threads, min(threads, MAX_STREAMS)
+        self._model = core().read_model(graph)
+        self._compiled: dict[tuple, tuple[Any, list]] = {}
+        self._lock = threading.Lock()
+
+    def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[Any, list]:
+        """The compiled graph and its idle requests."""
+        with self._lock:
+            if (shape, alone) not in self._compiled and len(self._compiled) >= FIXED_SHAPES:
+                shape = (-1, -1, 3)
+            if (shape, alone) not in self._compiled:
+                model = self._model.clone()
+                model.reshape({"canvases": [1, *shape]})
+                settings = {
+                    "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bfloat16" else "f32",
+                    "INFERENCE_NUM_THREADS": self.threads,
+                    "NUM_STREAMS": 1 if alone else self.streams,
+                    "ENABLE_CPU_PINNING": False,  # decoding shares the cores
+                }
+                self._compiled[shape, alone] = core().compile_model(model, "CPU", settings), []
+            return self._compiled[shape, alone]
+
+    def __call__(self, canvases: Sequence[np.ndarray], floor: float, alone: bool = False) -> list[Outputs]:
+        (canvas,) = canvases
+        compiled, idle = self._compile(canvas.shape, alone)
+        request = None
+        with suppress(IndexError):
+            request = idle.pop()
+        request = request or compiled.create_infer_request()
+        inputs = [canvas[None], np.array([floor], np.float32)][: len(compiled.inputs)]
+        request.start_async(inputs, share_inputs=True)
+        request.wait()
+        boxes, scores = (tensor.data[0].copy() for tensor in request.output_tensors)
+        idle.append(request)
+        return [(boxes, scores)]

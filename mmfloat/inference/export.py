@@ -1,0 +1,69 @@
+"""Self-contained ONNX and OpenVINO models."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from mmfloat.errors import UserError
+from mmfloat.files import replacing
+from mmfloat.inference.backends.choice import open_model
+from mmfloat.inference.backends.openvino import core
+from mmfloat.inference.backends.pytorch import TorchBackend
+from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
+from mmfloat.inference.model_file import load_model
+from mmfloat.inference.model_info import METADATA_KEY
+from mmfloat.inference.pipeline import available_threads
+from mmfloat.inference.quantisation import calibration_canvases, quantised
+from mmfloat.inference.runtimes import import_runtime
+from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, round_up
+
+COMPARED_IMAGES = 6
+_USAGE = (
+    "Input 'canvases': (batch, height, width, 3) RGB bytes. Resize an image to a long side of {img_scale} and centre "
+    f"it on grey {PAD_VALUE}, with sides that are multiples of {SIZE_STEP}. Outputs: 'boxes' (batch, cells, 4) as "
+    "x1, y1, x2, y2 in canvas pixels and 'scores' (batch, cells, classes), before NMS."
+)
+
+
+def export_model(model: Path, out: Path, images: Sequence[str] = (), int8: bool = False) -> list[Path]:
+    """Writes `out`, an .onnx file or OpenVINO's .xml with its .bin, if it agrees with PyTorch. Returns the files.
+
+    `images` serve that comparison, and calibrate int8. Without them the comparison is on generated scenes.
+    """
+    if int8 and not images:
+        raise UserError("int8 is calibrated on your own photos. Give some with --images.")
+    detector, info = load_model(model)
+    try:
+        graph = to_onnx(detector, sparse=False, for_int8=int8)
+    except NotImplementedError as error:
+        raise UserError(f"{model} cannot be exported. {error}") from error
+    scene_wh = info.img_scale, round_up(info.img_scale * 9 / 16)
+    canvases = calibration_canvases(images, info) if images else [sample_canvas(scene_wh, seed) for seed in range(2)]
+    graph = quantised(graph, canvases) if int8 else graph
+    description = replace(info, int8={"used": True} if int8 else None).to_json()
+    usage = _USAGE.format(img_scale=info.img_scale)
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, out.name)
+        if out.suffix == ".onnx":
+            onnx.helper.set_model_props(graph, {METADATA_KEY: description, "usage": usage})
+            draft.write_bytes(graph.SerializeToString())
+        else:
+            converted = core().read_model(graph.SerializeToString())
+            converted.set_rt_info(description, METADATA_KEY)
+            converted.set_rt_info(usage, "usage")
+            import_runtime("openvino").save_model(converted, draft, compress_to_fp16=False)
+        runtime = "onnxruntime" if out.suffix == ".onnx" else "openvino"
+        exported = open_model(draft, runtime, "float32", available_threads())[0]
+        if problem := mismatch(TorchBackend(detector), exported, canvases[:: -(-len(canvases) // COMPARED_IMAGES)]):
+            raise UserError(f"Nothing was written, since the export does not match {model}: {problem}.")
+        del exported  # which holds its files open
+        written = [out.with_name(file.name) for file in sorted(Path(folder).iterdir())]  # .bin before .xml
+        for path in written:
+            with replacing(path) as scratch:
+                scratch.write_bytes(Path(folder, path.name).read_bytes())
+    return written

@@ -1,0 +1,124 @@
+"""What `mmfloat detect` writes: tables, annotated pictures and label files, each as the frames arrive."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mmfloat.datasets.drawing import draw_detections
+from mmfloat.datasets.folder import RESULTS_MARK
+from mmfloat.datasets.images import read_image
+from mmfloat.datasets.labels import UNSPLIT, LabelledData, LabelledImage
+from mmfloat.datasets.prefetch import prefetched
+from mmfloat.errors import UserError
+from mmfloat.inference.pipeline import Frame, available_threads
+from mmfloat.inference.sources import Source
+from mmfloat.ops.detections import Detections
+from mmfloat.tables import table_writer
+
+DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
+DETECTION_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
+IMAGE_COLUMNS = ("image", "width", "height", "seconds", "tiles", "detections", "problem")
+
+
+def prepare_folder(out: Path, sources: Sequence[Source], pictures: bool, labels: bool, overwrite: bool) -> None:
+    """Refuses to replace anything but an earlier run's tables and pictures, and those only with `overwrite`."""
+    if labels and (out / LABELS).exists():
+        raise UserError(f"{out / LABELS} exists, and may hold corrected labels. Choose another --out.")
+    drawn = out / PICTURES
+    ours = (drawn / RESULTS_MARK).exists()
+    if pictures and drawn.exists() and not ours:
+        raise UserError(f"{drawn} exists, and mmfloat did not write it. Choose another --out.")
+    present = [name for name in (DETECTIONS, IMAGES) if (out / name).exists()] + [PICTURES] * ours
+    if present and not overwrite:
+        raise UserError(f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite.")
+    if ours:
+        if any(Path(source.path).resolve().is_relative_to(drawn.resolve()) for source in sources):
+            raise UserError(f"{drawn} would be replaced, but it holds some of the sources. Choose another --out.")
+        shutil.rmtree(drawn)
+
+
+def detection_rows(name: str, found: Detections, classes: Sequence[str]) -> Iterator[list]:
+    columns = found.labels.tolist(), found.scores.round(4).tolist(), found.boxes.round(2).tolist()
+    for label, score, box in zip(*columns, strict=True):
+        yield [name, classes[label], score, *box]
+
+
+def with_tables(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:
+    """A frame's row in images.csv follows its detections, so it shows that they are complete."""
+    with (
+        table_writer(out / DETECTIONS, DETECTION_COLUMNS) as boxes,
+        table_writer(out / IMAGES, IMAGE_COLUMNS) as images,
+    ):
+        for frame in frames:
+            boxes(detection_rows(frame.name, frame.detections, classes))
+            seconds = None if frame.seconds is None else round(frame.seconds, 3)
+            counts = (None, None) if frame.error else (frame.tiles, len(frame.detections))
+            images([[frame.name, *(frame.size_wh or (None, None)), seconds, *counts, frame.error]])
+            yield frame
+
+
+def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:
+    """`pictures/NAME.jpg` or `.mp4`, where NAME keeps its own suffix so that a.png and a.jpg stay two."""
+    folder = out / PICTURES
+    folder.mkdir()
+    (folder / RESULTS_MARK).touch()
+
+    def target(name: str, suffix: str) -> Path:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return folder / (name + suffix)
+
+    def draw(frame: Frame) -> tuple[Frame, Image.Image | None]:
+        if frame.error:
+            return frame, None
+        picture = Image.fromarray(read_image(str(frame.path)) if frame.pixels is None else frame.pixels)
+        draw_detections(picture, frame.detections, classes)
+        if frame.seconds is not None:
+            return frame, picture
+        picture.save(target(frame.name, ".jpg"), quality=90)
+        return frame, None
+
+    video: Any = None
+    playing = None
+    with ExitStack() as open_video:
+        for frame, picture in prefetched(draw, frames, min(available_threads(), 4)):
+            if picture and frame.path != playing:
+                from mmfloat.inference.video import FRAME_MARK, VideoWriter
+
+                open_video.close()
+                video, playing = (
+                    VideoWriter(target(frame.name.rpartition(FRAME_MARK)[0], ".mp4"), picture.size),
+                    frame.path,
+                )
+                open_video.callback(video.close)
+            if picture:
+                video.write(np.asarray(picture), frame.seconds)
+            yield frame
+
+
+def with_labels(frames: Iterable[Frame], out: Path, classes: Sequence[str], format: str, root: Path) -> Iterator[Frame]:
+    """A data set with copies of the images, for labelling tools and `mmfloat train`. It is written at the end."""
+    from mmfloat.datasets.writing import write_complete
+
+    images = []
+    with tempfile.TemporaryDirectory(prefix=".frames", dir=out) as stills:
+        for frame in frames:
+            if frame.size_wh and not frame.error:
+                path = str(frame.path)
+                if frame.pixels is not None:
+                    still = Path(stills, frame.name.replace("#", "_") + ".jpg")
+                    still.parent.mkdir(parents=True, exist_ok=True)
+                    Image.fromarray(frame.pixels).save(path := str(still), quality=95)
+                found = frame.detections
+                images.append(
+                    LabelledImage(path, *frame.size_wh, found.boxes, found.labels, np.zeros(len(found), bool))
+                )
+            yield frame
+        if images:
+            write_complete(LabelledData(root, format, tuple(classes), {UNSPLIT: images}), format, out / LABELS)
+            (out / LABELS / RESULTS_MARK).touch()

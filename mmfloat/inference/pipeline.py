@@ -1,0 +1,131 @@
+"""Images through a back end, with decoding, the network and NMS overlapping, in bounded memory."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmfloat.datasets.images import ImageError, read_header, read_image, resized
+from mmfloat.datasets.labels import LabelledImage
+from mmfloat.datasets.prefetch import prefetched
+from mmfloat.errors import UserError
+from mmfloat.inference.backends import Backend
+from mmfloat.ops.detections import Detections
+from mmfloat.ops.selection import Selection
+from mmfloat.ops.views import Tiling, Views
+
+# Of frames that wait for the network. Without this, many threads and huge images would exhaust the memory.
+PIXELS_AHEAD = 200_000_000
+
+
+def available_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(eq=False)
+class Frame:
+    """A photo or a frame of a video, and then what was found in it."""
+
+    name: str
+    path: str | None = None  # of the photo or the video
+    pixels: np.ndarray | None = None  # upright RGB; a photo's are read when needed
+    seconds: float | None = None  # into its video
+    size_wh: tuple[int, int] | None = None
+    tiles: int = 0
+    detections: Detections = field(default_factory=Detections.empty)
+    error: str | None = None  # why it could not be searched
+
+
+@dataclass(frozen=True)
+class _Job:
+    frame: Frame
+    views: Views | None = None
+    scaled_pixels: np.ndarray | None = None
+    index: int = 0
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    backend: Backend
+    img_scale: int
+    tiling: Tiling
+    selection: Selection
+    threads: int = field(default_factory=available_threads)
+
+    def _with_size(self, frame: Frame) -> Frame:
+        try:
+            if frame.pixels is not None:
+                frame.size_wh = frame.pixels.shape[1], frame.pixels.shape[0]
+            elif not (frame.error or frame.size_wh):
+                frame.size_wh = read_header(str(frame.path)).upright_wh
+        except ImageError as error:
+            frame.error = error.cause
+        return frame
+
+    def _jobs(self, frame: Frame) -> list[_Job]:
+        if frame.error or frame.size_wh is None:
+            return [_Job(frame)]
+        try:
+            views = Views.plan(frame.size_wh, self.img_scale, self.tiling)
+            if frame.pixels is None:
+                pixels = read_image(str(frame.path), views.scaled_wh)
+            else:
+                pixels = resized(frame.pixels, views.scaled_wh)
+        except UserError as error:
+            frame.error = getattr(error, "cause", str(error))
+            return [_Job(frame)]
+        frame.tiles = len(views)
+        return [_Job(frame, views, pixels, index) for index in range(len(views))]
+
+    def _batches(self, jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+        for _, alike in itertools.groupby(jobs, lambda job: job.views and job.views.canvas_wh):
+            while batch := list(itertools.islice(alike, self.backend.batch_size)):
+                yield batch
+
+    def _search(self, batch: list[_Job], alone: bool) -> list[tuple[_Job, Detections]]:
+        ready = [(job, job.views, job.scaled_pixels) for job in batch if job.views and job.scaled_pixels is not None]
+        if not ready:
+            return [(job, Detections.empty()) for job in batch]
+        canvases = [views.canvas(pixels, job.index) for job, views, pixels in ready]
+        outputs = self.backend(canvases, min(self.selection.floor(views) for _, views, _ in ready), alone)
+        return [
+            (job, self.selection.in_view(*output, views, job.index))
+            for (job, views, _), output in zip(ready, outputs, strict=True)
+        ]
+
+    def run(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """The same frames in the same order, each with its `detections` or an `error`."""
+        frames = map(self._with_size, frames)
+        first = list(itertools.islice(frames, 2))
+        decoded = prefetched(
+            self._jobs,
+            itertools.chain(first, frames),
+            self.threads * (len(first) > 1),
+            lambda frame: np.prod(frame.size_wh or 0) / PIXELS_AHEAD,
+        )
+        batches = self._batches(itertools.chain.from_iterable(decoded))
+        start = list(itertools.islice(batches, 2))
+        alone = len(start) < 2
+        searched = prefetched(
+            lambda batch: self._search(batch, alone),
+            itertools.chain(start, batches),
+            self.backend.streams * (not alone),
+        )
+        per_view = []
+        for job, found in itertools.chain.from_iterable(searched):
+            per_view.append(found)
+            if job.views and len(per_view) < len(job.views):
+                continue
+            if job.views:
+                job.frame.detections = self.selection.in_image(per_view, job.views)
+            per_view = []
+            yield job.frame
+
+    def on_labelled(self, images: Sequence[LabelledImage]) -> Iterator[Detections]:
+        """In the pixels of the labels. An image that cannot be read is an error, since it would change a score."""
+        for frame in self.run(Frame(image.path, image.path, size_wh=(image.width, image.height)) for image in images):
+            if frame.error:
+                raise ImageError(frame.name, frame.error)
+            yield frame.detections

@@ -1,0 +1,109 @@
+"""int8 graphs, and the measurement that decides whether a model uses its own."""
+
+import io
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from mmfloat.datasets.images import read_header, read_image
+from mmfloat.datasets.labels import LabelledImage
+from mmfloat.evaluation.scoring import evaluate
+from mmfloat.inference.backends.choice import on_cpu
+from mmfloat.inference.conversion import to_onnx
+from mmfloat.inference.model_file import load_model, save_model
+from mmfloat.inference.model_info import ModelInfo
+from mmfloat.inference.pipeline import Pipeline, available_threads
+from mmfloat.inference.runtimes import import_runtime
+from mmfloat.ops.selection import Selection
+from mmfloat.ops.views import Views
+
+CALIBRATION_IMAGES = 24
+MAX_LOSS = 0.003
+# Fewer validation objects than this cannot show so small a loss.
+MIN_OBJECTS = 200
+
+
+def calibration_canvases(paths: Sequence[str], info: ModelInfo) -> list[np.ndarray]:
+    """From images spread over the list; of a tiled one, a tile at random."""
+    rng, canvases = np.random.default_rng(0), []
+    for index in np.unique(np.linspace(0, len(paths) - 1, CALIBRATION_IMAGES).astype(int)):
+        views = Views.plan(read_header(paths[index]).upright_wh, info.img_scale, info.tiling())
+        canvases.append(views.canvas(read_image(paths[index], views.scaled_wh), int(rng.integers(len(views)))))
+    return canvases
+
+
+def _kept_in_float(graph: onnx.GraphProto) -> Iterator[str]:
+    """The first layer, the prediction layers and all after them, and the sparse part of a head.
+
+    Faint litter is a step or two of the input's range, and a step of the outputs' would be pixels wide.
+    """
+    for node in graph.node:
+        yield node.name
+        if node.op_type == "Conv":
+            break
+    feeds_conv: set[str] = set()
+    for node in reversed(graph.node):
+        leads_on = node.op_type != "Shape" and bool(feeds_conv & set(node.output))
+        if (leads_on or node.op_type == "Conv") and node.op_type != "TopK":
+            feeds_conv.update(node.input)
+        if not leads_on:
+            yield node.name
+    sparse = {"floor"}
+    for node in graph.node:
+        if sparse & set(node.input):
+            sparse.update(node.output)
+            yield node.name
+
+
+def quantised(graph: onnx.ModelProto, canvases: Sequence[np.ndarray]) -> onnx.ModelProto:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF's import makes it miss CUDA
+    nncf = import_runtime("nncf")
+    nncf.set_log_level(logging.ERROR)
+    floor = {port.name: np.ones(1, np.float32) for port in graph.graph.input[1:]}
+    with redirect_stdout(io.StringIO()):
+        return nncf.quantize(
+            graph,
+            nncf.Dataset([{"canvases": canvas[None], **floor} for canvas in canvases]),
+            preset=nncf.QuantizationPreset.MIXED,
+            subset_size=len(canvases),
+            ignored_scope=nncf.IgnoredScope(names=sorted(set(_kept_in_float(graph.graph))), validate=False),
+            # 7-bit weights cannot overflow on CPUs without VNNI, so the measured accuracy holds there too.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+        )
+
+
+def add_int8_graph(
+    path: Path, calibration: Sequence[LabelledImage], validation: Sequence[LabelledImage]
+) -> dict[str, Any]:
+    """Saves the model again, with an int8 graph and its measured cost. Labels are numbered as its classes."""
+    detector, info = load_model(path)
+    graph = to_onnx(detector, sparse=True, for_int8=True)
+    exact = graph.SerializeToString()
+    small = quantised(graph, calibration_canvases([image.path for image in calibration], info)).SerializeToString()
+
+    def score(graph_bytes: bytes, name: str, precision: str) -> float:
+        backend = on_cpu(graph_bytes, name, precision, available_threads())
+        pipeline = Pipeline(backend, info.img_scale, info.tiling(), Selection(**info.architecture["test_cfg"]))
+        return evaluate(validation, info.classes, list(pipeline.on_labelled(validation))).metrics["mAP"] or 0.0
+
+    reference = score(exact, "openvino", "float32")
+    scores = {name: score(small, name, "int8") for name in ("openvino", "onnxruntime")}
+    objects = sum(len(image.object_labels) for image in validation)
+    used = objects >= MIN_OBJECTS and reference - min(scores.values()) < MAX_LOSS
+    record = {"used": used, "objects": objects, "mAP_float32": reference, "mAP_int8": scores}
+    save_model(path, detector.state_dict(), replace(info, int8=record), small)
+    return record
+
+
+def describe_int8(record: dict[str, Any]) -> str:
+    reason = f"it must cost under {MAX_LOSS}, measured on at least {MIN_OBJECTS} objects"
+    return (
+        f"mAP50-95 is {record['mAP_float32']:.4f} in float32 and {min(record['mAP_int8'].values()):.4f} in int8, on "
+        f"{record['objects']} objects. CPUs will " + ("use int8." if record["used"] else f"not use int8: {reason}.")
+    )

@@ -1,0 +1,82 @@
+"""How a network sees an image: whole, or as overlapping tiles. Every path from pixels to boxes goes through this."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mmfloat.errors import UserError
+from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, Placement, fitted_size, round_up
+
+# In network inputs: full-HD and 2560 px frames stay whole at 1024, and drone originals are tiled.
+TILE_ABOVE = 2.5
+OVERLAP_SHARE = 1 / 8
+MAX_TILES = 2048
+
+
+@dataclass(frozen=True)
+class Tiling:
+    enabled: bool | None = None  # None tiles only large images
+    scale: float = 1.0  # the network's pixels per pixel of a tiled image
+
+    def applies_to(self, size_wh: tuple[int, int], img_scale: int) -> bool:
+        return max(size_wh) > TILE_ABOVE * img_scale if self.enabled is None else self.enabled
+
+    def scaled_size(self, size_wh: tuple[int, int], img_scale: int) -> tuple[int, int]:
+        tiled = self.applies_to(size_wh, img_scale)
+        return fitted_size(*size_wh, round(max(size_wh) * self.scale) if tiled else img_scale)
+
+
+WHOLE = Tiling(enabled=False)
+
+
+def _spans(length: int, most: int) -> tuple[list[int], int]:
+    """The starts and the size of the fewest, smallest tiles that cover a side."""
+    if length <= most:
+        return [0], length
+    overlap = max(most * OVERLAP_SHARE, SIZE_STEP)
+    count = math.ceil((length - overlap) / (most - overlap))
+    size = round_up((length + (count - 1) * overlap) / count)
+    return np.linspace(0, length - size, count).round().astype(int).tolist(), size
+
+
+@dataclass(frozen=True)
+class Views:
+    """The image is resized to `scaled_wh`, and each placement puts a part of that on a canvas, unstretched."""
+
+    size_wh: tuple[int, int]
+    scaled_wh: tuple[int, int]
+    canvas_wh: tuple[int, int]
+    placements: tuple[Placement, ...]
+
+    @classmethod
+    def plan(cls, size_wh: tuple[int, int], img_scale: int, tiling: Tiling) -> Self:
+        scaled_wh = tiling.scaled_size(size_wh, img_scale)
+        (lefts, width), (tops, height) = (_spans(length, img_scale) for length in scaled_wh)
+        if (count := len(lefts) * len(tops)) > MAX_TILES:
+            raise UserError(
+                f"An image of {size_wh[0]}x{size_wh[1]} would need {count} tiles, and the limit is {MAX_TILES}. "
+                "Lower the tile scale."
+            )
+        canvas_wh = round_up(width), round_up(height)
+        x, y = (canvas_wh[0] - width) // 2, (canvas_wh[1] - height) // 2
+        target = x, y, x + width, y + height
+        placements = (Placement((left, top, left + width, top + height), target) for top in tops for left in lefts)
+        return cls(size_wh, scaled_wh, canvas_wh, tuple(placements))
+
+    def __len__(self) -> int:
+        return len(self.placements)
+
+    @property
+    def scaling(self) -> Placement:
+        return Placement((0, 0, *self.size_wh), (0, 0, *self.scaled_wh))
+
+    def canvas(self, scaled_pixels: np.ndarray, index: int) -> np.ndarray:
+        (left, top, right, bottom), (x1, y1, x2, y2) = self.placements[index].source, self.placements[index].target
+        part = scaled_pixels[top:bottom, left:right]
+        if part.shape[1::-1] == self.canvas_wh:
+            return np.ascontiguousarray(part)
+        canvas = np.full((*self.canvas_wh[::-1], 3), PAD_VALUE, np.uint8)
+        canvas[y1:y2, x1:x2] = part
+        return canvas

@@ -1,0 +1,104 @@
+"""A whole survey, from photos to files."""
+
+import math
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from mmfloat.errors import UserError
+from mmfloat.files import replacing, sole_writer
+from mmfloat.inference.detector import Detector
+from mmfloat.inference.pipeline import Frame
+from mmfloat.inference.sources import UNSUPPORTED_SUFFIXES, Source, find_sources
+from mmfloat.survey import outputs
+from mmfloat.survey.inputs import read_detections, read_poses
+from mmfloat.survey.mapping import Settings, Survey, map_litter
+from mmfloat.survey.photo import Photo, Pose, pose_or_problem
+from mmfloat.survey.report import write_report
+from mmfloat.survey.tags import read_photo
+
+REPORT = "report.html"
+_WRITERS = {
+    "sightings.csv": outputs.write_sightings,
+    "photos.csv": outputs.write_photos,
+    "objects.geojson": outputs.write_geojson,
+    "waypoints.gpx": outputs.write_waypoints,
+}
+# Matching two photos takes the square of this in memory.
+MAX_DETECTIONS_PER_PHOTO = 3000
+
+
+def _photo_of(source: Source) -> Photo:
+    if source.is_video or source.suffix in UNSUPPORTED_SUFFIXES:
+        return Photo(source.name, problem="only photos in JPEG, PNG, TIFF, BMP or WebP are surveyed", searched=False)
+    return read_photo(*source)
+
+
+def _detect(detector: Detector, photos: Sequence[Photo]) -> None:
+    readable = [photo for photo in photos if photo.searched]
+    frames = detector.pipeline.run(Frame(photo.name, photo.path, size_wh=photo.size_wh) for photo in readable)
+    for photo, frame in zip(
+        readable, tqdm(frames, total=len(readable), unit="photo", leave=False, disable=None), strict=True
+    ):
+        photo.detections, photo.problem, photo.searched = frame.detections, frame.error, not frame.error
+
+
+def _check(settings: Settings, out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    for name, value in vars(settings).items():
+        if not math.isfinite(value) or (value < 0 and name != "water_level"):
+            raise UserError(f"{name.replace('_', ' ').capitalize()} cannot be {value}.")
+    present = [path for name in (*_WRITERS, REPORT) if (path := out / name).exists()]
+    if used := [path for path in present if any(each.exists() and path.samefile(each) for each in inputs)]:
+        raise UserError(f"{used[0]} is an input, and would be replaced. Choose another --out.")
+    if present and not overwrite:
+        raise UserError(f"{out} already holds {present[0].name}. Choose another --out, or add --overwrite.")
+
+
+def run_survey(
+    photos: str | os.PathLike | Sequence[str | os.PathLike],
+    out: str | os.PathLike,
+    *,
+    detector: Detector | None = None,
+    detections: str | os.PathLike | None = None,
+    poses: str | os.PathLike | None = None,
+    base_map: bool = False,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Survey:
+    """Writes sightings.csv, photos.csv, objects.geojson, waypoints.gpx and report.html to `out`.
+
+    The detections are a CSV file's, or else the detector's, by default the shipped one. `settings` are `Settings`.
+    """
+    sources = [photos] if isinstance(photos, str | os.PathLike) else list(photos)
+    options, folder = Settings(**settings), Path(out)
+    if detector and detections:
+        raise UserError("Give either a detector or detections, not both.")
+    found = [_photo_of(source) for source in find_sources(sources)]
+    with sole_writer(folder):
+        _check(options, folder, [Path(path) for path in (detections, poses) if path], overwrite)
+        if poses:
+            read_poses(Path(poses), found)
+        if detections:
+            classes, origin = read_detections(Path(detections), found), Path(detections).name
+        else:
+            detector = detector or Detector()
+            _detect(detector, found)
+            classes, origin = detector.classes, f"{detector.path.name}, at scores above {detector.score_threshold:.2f}"
+        for photo in found:
+            if len(photo.detections) > MAX_DETECTIONS_PER_PHOTO:
+                photo.problem = f"it has over {MAX_DETECTIONS_PER_PHOTO:,} detections"
+            if not photo.problem:
+                pose = pose_or_problem(photo.recorded, options.water_level)
+                photo.pose, photo.problem = (pose, None) if isinstance(pose, Pose) else (None, pose)
+
+        survey = map_litter(found, classes, options)
+        report = partial(write_report, title=Path(sources[0]).resolve().name, source=origin, base_map=base_map)
+        writers: dict[str, Any] = _WRITERS | {REPORT: report}
+        for name, write in writers.items():
+            with replacing(folder / name) as scratch:
+                write(survey, scratch)
+    return survey

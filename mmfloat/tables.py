@@ -1,0 +1,33 @@
+"""CSV files in which users' text stays text."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+# A spreadsheet would run text that starts with one of these.
+_FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+def as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.lstrip("'").startswith(_FORMULA_STARTS) else value
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+
+@contextmanager
+def table_writer(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
+    """A function that adds rows. They are in the file when it returns, so they survive an interruption."""
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+
+        def add(rows: Iterable[Iterable[Any]]) -> None:
+            writer.writerows(map(as_text, row) for row in rows)
+            file.flush()
+
+        add([columns])
+        yield add

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from mmfloat.errors import UserError
+from mmfloat.ops.boxes import area, intersection, iou
+from mmfloat.ops.placement import Placement, clip_to
+from mmfloat.ops.selection import Selection
+from mmfloat.ops.views import WHOLE, Tiling, Views
+from tests.helpers import random_boxes
+
+
+def test_a_full_hd_frame_is_centred_on_the_smallest_canvas():
+    views = Views.plan((1920, 1080), 640, WHOLE)
+    assert (views.canvas_wh, views.placements) == ((640, 384), (Placement((0, 0, 640, 360), (0, 12, 640, 372)),))
+
+
+@pytest.mark.parametrize(
+    ("size", "tiling", "count"),
+    [
+        ((1920, 1080), Tiling(), 1),
+        ((2560, 1440), Tiling(), 1),
+        ((2561, 1440), Tiling(), 6),
+        ((4000, 2250), Tiling(), 15),
+        ((4000, 2250), Tiling(scale=0.5), 6),
+        ((4000, 2250), WHOLE, 1),
+        ((1920, 1080), Tiling(enabled=True), 4),
+    ],
+)
+def test_which_images_are_tiled(size, tiling, count):
+    assert len(Views.plan(size, 1024, tiling)) == count
+
+
+def test_too_many_tiles_are_refused():
+    with pytest.raises(UserError, match="Lower the tile scale"):
+        Views.plan((12000, 12000), 128, Tiling())
+
+
+def test_views_cover_the_image_and_boxes_return_from_them():
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        size, img_scale = tuple(rng.integers(1, 1500, 2).tolist()), 32 * int(rng.integers(4, 20))
+        views = Views.plan(size, img_scale, Tiling(bool(rng.integers(2)), rng.uniform(0.3, 1.5)))
+        covered = np.zeros(views.scaled_wh[::-1], bool)
+        for x1, y1, x2, y2 in (placement.source for placement in views.placements):
+            covered[y1:y2, x1:x2] = True
+        assert covered.all() and max(views.canvas_wh) <= img_scale
+        assert views.canvas_wh[0] % 32 == views.canvas_wh[1] % 32 == 0
+        boxes = random_boxes(rng, 5, 1, 0.01, 0.9) * (size * 2)
+        np.testing.assert_allclose(views.scaling.to_image(views.scaling.to_canvas(boxes)), boxes, atol=1e-8)
+
+
+def search(objects, scores, views, selection, rng, noise=0.0):
+    """With a network that sees each object's visible part, at a score that varies between tiles."""
+    per_view = []
+    for index, placement in enumerate(views.placements):
+        shown = clip_to(objects, placement.source)
+        visible = (shown[:, 2:] - shown[:, :2]).min(1) >= 2
+        boxes = placement.to_canvas(shown[visible]) + rng.uniform(-noise, noise, (visible.sum(), 4))
+        varied = scores[visible] * rng.uniform(0.5, 1, visible.sum())
+        per_view.append(selection.in_view(boxes, varied[:, None], views, index))
+    return selection.in_image(per_view, views)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_object_is_reported_once_and_whole_whatever_its_size(seed):
+    rng = np.random.default_rng(seed)
+    views = Views.plan((1500, 900), 384, Tiling())
+    drawn = np.vstack(
+        [
+            random_boxes(rng, n, np.array([1500, 900]), *px)
+            for n, px in ((1, (400, 700)), (15, (40, 200)), (300, (8, 50)))
+        ]
+    )
+    objects = drawn[:1]
+    for box in drawn[1:]:
+        if not intersection(objects, box).any():
+            objects = np.vstack([objects, box])
+    found = search(objects, np.full(len(objects), 0.9), views, Selection(0.1, 0.7, 1000), rng, noise=0.3)
+    assert len(found) == len(objects) > 50
+    assert abs(objects[:, None] - found.boxes).max(2).min(1).max() < 7  # what may count as cut
+
+
+@pytest.mark.parametrize("side", [12, 40, 90])
+def test_touching_neighbours_stay_apart_across_every_seam(side):
+    views = Views.plan((1000, 1000), 384, Tiling())
+    corners = np.stack(np.meshgrid(*[np.arange(250, 450, side)] * 2), -1).reshape(-1, 2)
+    objects = np.hstack([corners, corners + side]).astype(float)
+    found = search(objects, np.full(len(objects), 0.9), views, Selection(0.1, 0.7, 1000), np.random.default_rng(0))
+    assert len(found) == len(objects)
+    assert iou(objects[:, None], found.boxes).max(1).min() > 0.85
+
+
+@pytest.mark.parametrize("vote_iou", [None, 0.6])
+def test_a_threshold_only_removes_rows(vote_iou):
+    rng = np.random.default_rng(3)
+    views, objects = Views.plan((1200, 700), 256, Tiling()), random_boxes(rng, 1500, np.array([1200, 700]), 10, 90)
+    scores = rng.random(1500) ** 3
+    everything, *others = (
+        search(objects, scores, views, Selection(threshold, 0.6, 10_000, vote_iou), np.random.default_rng(0), 2)
+        for threshold in (0.001, 0.05, 0.3, 0.6)
+    )
+    for found, threshold in zip(others, (0.05, 0.3, 0.6), strict=True):
+        assert len(found) > 20 and area(found.boxes).min() > 0
+        np.testing.assert_allclose(found.boxes, everything.boxes[everything.scores > threshold])

@@ -1,0 +1,170 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lxml import etree
+from PIL import Image
+from pyproj import Geod
+
+from benchmarks.flights import Flight, write_tables
+from mmfloat.survey.tags import read_photo
+from tests.helpers import read_rows
+
+HOSTILE = "=<img src=x onerror=alert(1)></script>&"
+XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description xmlns:d="http://www.dji.com/drone-dji/1.0/" d:GimbalYawDegree="+90.0" d:GimbalPitchDegree="-90">
+{}</rdf:Description></rdf:RDF></x:xmpmeta>"""
+BOXES = "image,class,score,x1,y1,x2,y2\n"
+
+
+def drone_photo(path, gps=("S", (6, 30, 36), "W", (70, 15, 0)), height="<d:RelativeAltitude>+40</d:RelativeAltitude>"):
+    exif = Image.Exif()
+    exif[0x8769] = {0x9003: "2026:05:31 14:05:09", 0xA405: 24}
+    if gps:
+        exif[0x8825] = dict(enumerate(gps, 1))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (400, 300), "teal").save(path, exif=exif, xmp=XMP.format(height).encode())
+
+
+def test_tags_are_read_from_exif_and_from_xmp_in_either_form():
+    drone_photo("a.jpg")
+    photo = read_photo("a.jpg", "a.jpg")
+    expected = {"lat": -6.51, "lon": -70.25, "height": 40, "yaw": 90, "pitch": -90, "focal_px": 24 / 43.267 * 500}
+    assert photo.recorded == pytest.approx(expected, rel=1e-4) and str(photo.time) == "2026-05-31 14:05:09"
+
+
+def test_no_position_is_invented_and_no_detection_lost(cli):
+    drone_photo("d/good.jpg"), drone_photo("d/no_gps.jpg", gps=None), drone_photo("d/no_height.jpg", height="")
+    drone_photo("d/zero.jpg", gps=("N", (0, 0, 0), "E", (0, 0, 0)))
+    names = ("good", "no_gps", "no_height", "zero", "absent")
+    Path("found.csv").write_text(BOXES + "".join(f"{name}.jpg,can,0.9,190,140,210,160\n" for name in names))
+    summary = cli("survey", "d", "--detections", "found.csv", "--out", "out", "--json", "--water-level", -10).json
+    rows = {row["image"]: row for row in read_rows("out/sightings.csv")}
+    assert rows.pop("good.jpg")["lat"] == "-6.51"
+    assert all(row["lat"] == row["object_id"] == "" and row["unplaced_because"] for row in rows.values())
+    assert (summary["objects"], summary["unplaced_sightings"], len(summary["left_out"])) == ({"can": 1}, {"can": 4}, 4)
+    (feature,) = json.loads(Path("out/objects.geojson").read_text())["features"]
+    assert feature["geometry"]["coordinates"] == [-70.25, -6.51]
+    assert feature["properties"]["size_m"] == pytest.approx(20 * 50 / 277.35, abs=0.01)
+    assert etree.parse("out/waypoints.gpx").getroot()[0].attrib == {"lat": "-6.5100000", "lon": "-70.2500000"}
+
+
+def test_photos_that_detection_never_reached_cover_no_area(cli):
+    drone_photo("d/a.jpg")
+    cli("detect", "d", "--out", "found")
+    drone_photo("d/b.jpg")
+    summary = cli("survey", "d", "--detections", "found/detections.csv", "--json", status=1).json
+    assert summary["placed_photos"] == 1 and "not searched" in summary["left_out"]["b.jpg"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,lat,lon,height,yaw,pitch,fov,time\na.jpg,1.5,2.25,30,0,-90,90,2026-05-31 14:05:09\n",
+        "\ufeffFlight 3\r\n\r\nFile;Latitude;Longitude;Height (m);Heading;Pitch;HFOV;Time\r\nA.JPG;1,5;2,25;30;0;-90;90;31.05.2026 14:05:09\r\n;;;;;;;\r\n",  # noqa: E501
+        "Photo\tLAT\tLNG\theight\tyaw\tpitch\tfocal_px\ttime\nC:\\card\\a.jpg\t1.5\t2.25\t30\t0\t-90\t200\t5/31/2026 2:05:09 PM\n",  # noqa: E501
+    ],
+)
+def test_poses_as_users_save_them(cli, text):
+    drone_photo("d/a.jpg", gps=None)
+    Path("poses.csv").write_bytes(text.encode()), Path("found.csv").write_text(BOXES)
+    cli("survey", "d", "--detections", "found.csv", "--poses", "poses.csv", "--out", "out")
+    (row,) = read_rows("out/photos.csv")
+    assert [float(row[key]) for key in ("lat", "lon", "height", "yaw", "focal_px")] == [1.5, 2.25, 30, 0, 200]
+    assert row["time"] == "2026-05-31 14:05:09"
+    cli("survey", "d", "--detections", "found.csv", "--poses", "out/photos.csv", "--out", "again")
+    assert read_rows("again/photos.csv") == [row]
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "words"),
+    [
+        ("--poses", "image,time\none/a.jpg,03/04/2026 10:00\n", "day or the month"),
+        ("--poses", "image,lat\none/a.jpg,120\n", "bad.csv:2: lat"),
+        ("--poses", "image,lat\na.jpg,1\n", "could be one/a.jpg or two/a.jpg"),
+        ("--poses", "image,lat\nz.jpg,1\n", "none of the photos"),
+        ("--detections", BOXES + "one/a.jpg,can,high,1,1,5,5\n", "score must be a number"),
+        ("--detections", BOXES + "one/a.jpg,can,0.5,1,1,900,5\n", "400x300"),
+        ("--detections", "a,b\n1,2\n", "names its columns"),
+    ],
+)
+def test_bad_tables_are_explained(cli, option, text, words):
+    drone_photo("d/one/a.jpg"), drone_photo("d/two/a.jpg")
+    Path("bad.csv").write_text(text)
+    assert words in cli("survey", "d", option, "bad.csv", status=1).err
+
+
+def test_real_tie_points_meet_and_the_wrong_heading_is_corrected(cli, real_data):
+    ties = read_rows(real_data / "dji/tie_points.csv")
+    points = [(tie[f"image_{side}"], int(tie[f"x_{side}"]), int(tie[f"y_{side}"])) for tie in ties for side in "ab"]
+    Path("ties.csv").write_text(
+        BOXES + "".join(f"{name},tie,1,{x - 5},{y - 5},{x + 5},{y + 5}\n" for name, x, y in points)
+    )
+    summary = cli("survey", real_data / "dji", "--detections", "ties.csv", "--out", "out", "--json").json
+    rows = {(row["image"], float(row["x1"]) + 5, float(row["y1"]) + 5): row for row in read_rows("out/sightings.csv")}
+    assert summary["objects"] == {"tie": 24} and summary["headings"] == {"verified": 3, "corrected": 1}
+    for first, second in zip(points[::2], points[1::2], strict=True):
+        a, b = rows[first], rows[second]
+        metres = Geod(ellps="WGS84").inv(*(float(row[key]) for row in (a, b) for key in ("lon", "lat")))[2]
+        assert a["object_id"] == b["object_id"] and metres < (2 if "0022" in first[0] else 5)
+        assert (a["heading"] == "corrected") == ("0029" in first[0])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+def open_page(browser, path):
+    """On a phone's screen, offline. Also returns whatever it requests, alerts or fails with."""
+    page, events = browser.new_page(viewport={"width": 390, "height": 800}, offline=True), []
+    for kind in ("pageerror", "dialog", "console"):
+        page.on(kind, lambda event: events.append(str(event)))
+    page.on(
+        "request", lambda request: None if request.url.startswith(("file:", "data:")) else events.append(request.url)
+    )
+    page.goto(Path(path).resolve().as_uri())
+    return page, events
+
+
+def test_the_map_works_offline_on_a_phone_and_names_stay_text(cli, browser):
+    photos, truth = Flight(
+        lines=2, photos_per_line=4, size_wh=(800, 450), objects_per_photo=8, lat_lon=(5, 179.9999)
+    ).fly()
+    Path("d").mkdir()
+    for photo in photos:
+        photo.name = f"<b>{photo.name}"
+        Image.new("RGB", photo.size_wh, "teal").save(f"d/{photo.name}")
+    cli("survey", "d", *write_tables(photos, Path(), [HOSTILE, "b", "c"]), "--out", "out")
+    assert f"'{HOSTILE}" in {row["class"] for row in read_rows("out/sightings.csv")}
+
+    page, events = open_page(browser, "out/report.html")
+    count = len(set(np.concatenate(truth)))
+    assert page.inner_text("#object-count") == str(count) and f"{count} objects in view" in page.inner_text("#map-note")
+    assert HOSTILE in page.inner_text("#classes") and "8 unverified" in page.inner_text("#headings")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && map.getZoom() > 16")
+    point = page.evaluate("name => map.latLngToContainerPoint(objects.find(each => each.class == name).at)", HOSTILE)
+    page.click("#map", position={"x": point["x"], "y": point["y"]})
+    assert "<b>000" in page.inner_text(".popup") and page.evaluate(
+        "document.querySelector('.popup img').decode().then(() => true)"
+    )
+    assert not events
+
+
+def test_a_bridge_camera_gets_counts_per_photo_and_over_time(cli, browser):
+    Path("d").mkdir()
+    names = ["cam 2018-05-04 08-00-00.jpg", "cam 2018-05-04 09-00-00.jpg"]
+    for name in names:
+        Image.new("RGB", (64, 64)).save(f"d/{name}")
+    Path("found.csv").write_text(BOXES + f"{names[1]},can,0.9,1,1,9,9\n" * 3)
+    cli("survey", "d", "--detections", "found.csv", "--out", "out")
+    assert [row["detections"] for row in read_rows("out/photos.csv")] == ["0", "3"]
+    page, events = open_page(browser, "out/report.html")
+    assert "09:00:00\t1\t3.0" in page.inner_text("#over-time") and not events and not page.query_selector("#map")
