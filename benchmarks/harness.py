@@ -1,14 +1,17 @@
 """What the benchmarks share: contenders in processes of their own, and Markdown tables."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import psutil
 from prettytable import PrettyTable, TableStyle
 
 # The peers would otherwise download, install and report things.
@@ -30,6 +33,30 @@ def timed(*command: Any, environment: dict[str, str] | None = None) -> tuple[flo
     if done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
     return time.perf_counter() - started, done.stdout
+
+
+def watched(*command: Any, limit: float = math.inf) -> tuple[float, float, str]:
+    """The seconds, the peak memory in GB and the output of a command, which is killed after `limit` seconds.
+
+    The memory is that of all its processes, without the pages of files, which the system can drop.
+    """
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | QUIET)
+        while process.poll() is None and time.perf_counter() - started < limit:
+            with suppress(psutil.Error):
+                sizes = [each.memory_info() for each in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(size.rss - size.shared for size in sizes))
+            time.sleep(0.05)
+        seconds, status = time.perf_counter() - started, process.poll()
+        if status is None:
+            for each in (*process.children(recursive=True), process):
+                each.kill()
+            process.wait()
+        log.seek(0)
+        if status:
+            raise SystemExit(f"{command} failed:\n{log.read()[-4000:]}")
+        return seconds, peak / 1e9, log.read()
 
 
 def call_of(module: str, function: str, *arguments: Any) -> tuple[str, ...]:

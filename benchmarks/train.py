@@ -2,39 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-from benchmarks.harness import MMFLOAT, QUIET, call_of, print_table, timed
+from benchmarks.harness import MMFLOAT, call_of, print_table, timed, watched
 from benchmarks.trainers import BATCH, EVENT
 from mmfloat.inference.pipeline import available_threads
-
-
-def watch(command: tuple[str, ...], seconds: float, log: Path) -> tuple[list[dict], float]:
-    """The events within the time, counted from the start, and the peak memory in GB of all the processes."""
-    started, peak = time.time(), 0
-    with log.open("w") as file:
-        process = psutil.Popen(command, stdout=file, stderr=subprocess.STDOUT, env=os.environ | QUIET)
-        while time.time() - started < seconds and process.poll() is None:
-            with suppress(psutil.Error):
-                # Workers share their parent's libraries, so only their own pages count.
-                own = (each.memory_info() for each in process.children(recursive=True))
-                peak = max(peak, process.memory_info().rss + sum(info.rss - info.shared for info in own))
-            time.sleep(0.1)
-        if process.poll():
-            raise SystemExit(log.read_text()[-4000:])
-        if process.poll() is None:
-            for each in (*process.children(recursive=True), process):
-                each.kill()
-            process.wait()
-    events = [json.loads(line.removeprefix(EVENT)) for line in log.read_text().splitlines() if line.startswith(EVENT)]
-    return [event | {"time": event["time"] - started} for event in events], peak / 1e9
 
 
 def main() -> None:
@@ -54,14 +28,14 @@ def main() -> None:
         for format in ("coco", "yolo"):
             timed(*MMFLOAT, "data", "convert", args.data, "--to", format, "--out", f"{folder}/{format}")
         for name, (function, *more) in trainers.items():
-            events, peak = watch(
-                call_of("benchmarks.trainers", function, folder, *more), args.minutes * 60, Path(folder, "log")
-            )
+            started = time.time()
+            _, peak, text = watched(*call_of("benchmarks.trainers", function, folder, *more), limit=args.minutes * 60)
+            events = [json.loads(line.removeprefix(EVENT)) for line in text.splitlines() if line.startswith(EVENT)]
             batches = [event["time"] for event in events if event["mAP"] is None]
             if len(batches) < 3:
                 raise SystemExit(f"{name} finished only {len(batches)} batches. Raise --minutes.")
             rates.append(BATCH * (len(batches) - 1) / (batches[-1] - batches[0]))
-            reached = [f"{event['time']:.0f} s" for event in events if (event["mAP"] or 0) >= args.target]
+            reached = [f"{event['time'] - started:.0f} s" for event in events if (event["mAP"] or 0) >= args.target]
             rows.append(
                 [
                     name,
@@ -71,22 +45,9 @@ def main() -> None:
                     reached[0] if reached else "not reached",
                 ]
             )
-        started = time.time()
-        command = (
-            *MMFLOAT,
-            "train",
-            "--data",
-            args.data,
-            "--minutes",
-            str(args.minutes),
-            "--work-dir",
-            f"{folder}/ours",
-        )
-        peak = watch(command, args.minutes * 120, Path(folder, "log"))[1]
-        seconds, score = (
-            time.time() - started,
-            json.loads(Path(folder, "ours/metrics.json").read_bytes())["last"]["mAP"],
-        )
+        options = "--data", args.data, "--minutes", args.minutes, "--work-dir", f"{folder}/ours"
+        seconds, peak, _ = watched(*MMFLOAT, "train", *options)
+        score = json.loads(Path(folder, "ours/metrics.json").read_bytes())["last"]["mAP"]
     outcome = f"{seconds:.0f} s" if score >= args.target else "not reached"
     rows.append(["mmfloat train --minutes: mmfloat_n on crops", "", "", f"{peak:.1f}", f"{outcome} ({score:.3f})"])
     print_table(

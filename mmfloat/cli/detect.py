@@ -62,15 +62,16 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
     counts = {name: labels[label] for label, name in enumerate(detector.classes)}
     scale, img_scale = detector.pipeline.tiling.scale, detector.info.img_scale
     lines = [
-        f"Searched {searched:,} images in {time.perf_counter() - started:.1f} s on {detector.describe()}.",
-        f"{tiled:,} were tiled, into {tiles:,} tiles of up to {img_scale} px at scale {scale:g}."
+        f"Images searched: {searched:,}, in {time.perf_counter() - started:.1f} s on {detector.describe()}.",
+        f"Tiled: {tiled:,}, into {tiles:,} tiles of up to {img_scale} px at scale {scale:g}."
         if tiled
         else f"None was tiled; the network's input is {img_scale} px."
         + " This model was trained on whole frames, so it tiles only with --tile." * (not detector.info.tile_scale),
         f"Detections with a score above {detector.score_threshold:.3g}:",
         *(f"  {name}: {count:,}" for name, count in counts.items()),
-        *([f"Skipped {len(skipped):,} files that could not be read; {outputs.IMAGES} names them."] if skipped else []),
+        *([f"Files that could not be read: {len(skipped):,}; {outputs.IMAGES} names them."] if skipped else []),
         f"Results: {out}",
+        *([f"Once you have corrected the labels: mmfloat train --data {out / outputs.LABELS}"] if args.labels else []),
     ]
     summary = {"images": searched, "tiled": tiled, "counts": counts, "skipped": skipped, "out": str(out)}
     summary |= {"score_threshold": detector.score_threshold, "backend": detector.describe()}

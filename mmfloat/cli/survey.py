@@ -48,13 +48,15 @@ def run(args: argparse.Namespace) -> Result:
         **{name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None},
     )
     summary = survey.summary()
-    lines = [f"{summary['placed_photos']:,} of {summary['photos']:,} photos were placed."]
-    lines += [f"  {count:,} left out: {why}" for why, count in Counter(summary["left_out"].values()).most_common(5)]
+    placed = f"Photos placed: {summary['placed_photos']:,} of {summary['photos']:,}."
+    lines = [placed if survey.footprints else "No photo could be placed, so the counts are per photo and over time."]
+    lines += [f"  {count:,}: {why}" for why, count in Counter(summary["left_out"].values()).most_common(5)]
     if survey.footprints:
         lines.append(f"Headings: {', '.join(f'{count:,} {state}' for state, count in summary['headings'].items())}.")
-        lines.append(f"{len(survey.objects):,} objects on {survey.hectares:,.2f} ha:")
+        lines.append(f"Objects on {survey.hectares:,.2f} ha: {len(survey.objects):,}")
         lines += [f"  {name}: {count:,}" for name, count in summary["objects"].items()]
     if unplaced := sum(summary["unplaced_sightings"].values()):
-        lines.append(f"{unplaced:,} detections have no position, and are counted by photo.")
+        lines.append(f"Detections without a position: {unplaced:,}")
+    lines += survey.notes
     unread = any(photo.path and not photo.searched for photo in survey.photos)
     return Result("\n".join([*lines, f"Report: {out / REPORT}"]), summary, int(unread))

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> Result:
             "model.test_cfg.max_per_img": args.max_detections,
         },
     )
-    runner = FloatRunner.for_scoring(load_config(args.config, changes), args.checkpoint, "img_scale" in changes)
+    runner = FloatRunner.for_scoring(load_config(args.config, changes), args.checkpoint, changes)
     metrics = runner.val()
     if runner.rank:
         return Result()

@@ -33,12 +33,13 @@ class AdaptiveCropSampler(ObjectSampler):
     def __post_init__(self) -> None:
         super().__post_init__()
         long_sides = sides(self._objects).max(1)
-        largest = np.percentile(long_sides, 99.5) * LARGEST_OBJECT_ROOM
-        self._canvas = round_up(min(max(CROPS_ACROSS * self.crop_size, largest), self.img_scale))
+        labels = np.concatenate([image.object_labels for image in self.frames.images])
+        # By class, or a rare class of large objects would never fit.
+        largest = max(np.percentile(long_sides[labels == label], 99.5) for label in np.unique(labels))
+        self._canvas = round_up(min(max(CROPS_ACROSS * self.crop_size, largest * LARGEST_OBJECT_ROOM), self.img_scale))
         self._finest = finest = max(self._canvas // self.crop_size, 1)
         grids = (self._canvas // (long_sides * self.context)).clip(1, finest).astype(int)
 
-        labels = np.concatenate([image.object_labels for image in self.frames.images])
         weights = np.bincount(labels)[labels] ** -float(self.class_balance)
         self._grids = np.unique(grids).tolist()
         self._members = [np.flatnonzero(grids == grid) for grid in self._grids]

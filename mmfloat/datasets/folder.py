@@ -11,6 +11,7 @@ from mmfloat.datasets.names import LABEL_FOLDER, split_named_by, stem
 # These mark a folder of results, whose pictures and JSON files are no data unless it is given itself.
 RESULTS_MARK = ".mmfloat_results"
 _RUN_FILES = {"checkpoint.pth", "last.safetensors", RESULTS_MARK}
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 def root_of_label_file(path: str) -> str:
@@ -29,6 +30,15 @@ def splits_of_files(folder: "Folder", paths: list[str]) -> dict[str, str | None]
     return dict(sorted(splits.items(), key=lambda item: item[1] != "train"))
 
 
+def _refuse_unreadable(error: OSError) -> None:
+    """Passing over a folder would silently lose its images."""
+    raise error
+
+
+def holds_results(folder: str) -> bool:
+    return os.path.basename(folder) == "work_dirs" or any(os.path.exists(os.path.join(folder, n)) for n in _RUN_FILES)
+
+
 class Folder:
     def __init__(self, root: str) -> None:
         self.root = root
@@ -37,7 +47,7 @@ class Folder:
     def files(self) -> dict[str, list[str]]:
         """Paths by lower-case suffix, sorted, without hidden files and what systems leave behind."""
         found: dict[str, list[str]] = defaultdict(list)
-        for folder, subfolders, names in os.walk(self.root, followlinks=True):
+        for folder, subfolders, names in os.walk(self.root, onerror=_refuse_unreadable, followlinks=True):
             if folder != self.root and _RUN_FILES & set(names):
                 subfolders.clear()
                 continue
@@ -49,7 +59,7 @@ class Folder:
 
     @staticmethod
     def _worth_entering(parent: str, name: str) -> bool:
-        if name.startswith(".") or name in ("__MACOSX", "@eaDir", "work_dirs"):
+        if name.startswith(".") or name in (*_SYSTEM_FOLDERS, "work_dirs"):
             return False
         path = os.path.join(parent, name)
         # A link to a folder above would never end.

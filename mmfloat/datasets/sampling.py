@@ -90,7 +90,9 @@ class CanvasSampler(ABC):
         whole = carry(np.concatenate([self.frames.boxes[index] for index, _ in windows]), source, target)
         shown = clip_to(whole, target)
         size, ignored = sides(shown), np.concatenate([image.ignored for image in images])
-        cut = area(shown) <= self.min_visible * area(whole)
+        # Where cut objects are ignored, one that is larger than the canvas must still be learnt from what fits.
+        fitting = sides(whole).clip(max=self.canvas_size if self.ignore_cut else None)
+        cut = area(shown) <= self.min_visible * fitting.prod(1)
         keep = ~ignored & ~cut & (size.min(1) > self.min_box_size) & (size.max(1) < MAX_ASPECT_RATIO * size.min(1))
         ignore = (ignored | (cut & self.ignore_cut)) & (area(shown) > 0)
         return shown, np.concatenate([image.labels for image in images]), keep, ignore

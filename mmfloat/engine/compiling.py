@@ -1,7 +1,6 @@
 """`torch.compile` for the training step, in runs that are long enough to repay it."""
 
 import os
-import shutil
 from typing import Any
 
 import torch
@@ -16,12 +15,26 @@ LONG_RUN_PIXELS, LONG_RUN_MINUTES = 8e9, 15
 def repays_compiling(device: torch.device, pixels: float, minutes: float | None) -> bool:
     """Never on a GPU, where the compiled step has yet to be tried."""
     is_long = minutes >= LONG_RUN_MINUTES if minutes else pixels >= LONG_RUN_PIXELS
-    return is_long and device.type == "cpu" and shutil.which(os.environ.get("CXX", "g++")) is not None
+    return is_long and device.type == "cpu"
+
+
+def _keep_kernels() -> None:
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder() / "compiled")
+
+
+def compiler_problem(device: torch.device) -> str | None:
+    """By trying, since a C++ compiler may be present and still lack Python's headers or OpenMP."""
+    _keep_kernels()
+    try:
+        torch.compile(lambda x: x * 2 + 1)(torch.ones(8, device=device))
+    except Exception as error:
+        return str(error).strip().splitlines()[0]
+    return None
 
 
 def compile_for_training(detector: Any, device: torch.device) -> None:
     """The network, with CUDA graphs on a GPU. The loss stays eager, since its shapes follow the boxes."""
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder() / "compiled")
+    _keep_kernels()
     for part in (detector.backbone, detector.neck, detector.bbox_head):
         _compile(part, "reduce-overhead" if device.type == "cuda" else None)
 

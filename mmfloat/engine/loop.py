@@ -8,7 +8,7 @@ from mmengine.dist import broadcast
 from mmengine.runner import EpochBasedTrainLoop
 from mmyolo.registry import LOOPS
 
-from mmfloat.engine.compiling import compile_for_training, repays_compiling
+from mmfloat.engine.compiling import compile_for_training, compiler_problem, repays_compiling
 from mmfloat.engine.time_budget import TimeBudget, validation_seconds
 from mmfloat.errors import UserError
 
@@ -57,7 +57,9 @@ class FloatTrainLoop(EpochBasedTrainLoop):
 
     def _prepare(self) -> None:
         runner = self.runner
-        if self.compiles:
+        if self.compiles and (problem := compiler_problem(self.dataloader.device)):
+            runner.logger.info(f"The network is not compiled, since that fails here: {problem}")
+        elif self.compiles:
             runner.logger.info("Compiling the network, which takes some minutes the first time.")
             compile_for_training(runner.detector, self.dataloader.device)
         if self.budget:

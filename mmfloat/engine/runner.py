@@ -6,6 +6,7 @@ import logging
 import os
 import time
 import uuid
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property
@@ -100,6 +101,12 @@ class FloatRunner(Runner):
         if resume_from and checkpoint:
             data = data.with_classes_of(checkpoint["model"]["classes"], resume_from)
         start_weights = StartWeights.read(cfg.load_from) if cfg.get("load_from") and not checkpoint else None
+        if start_weights and start_weights.path.resolve() in [
+            Path(cfg.work_dir, n).resolve() for n in work_dir.RESULTS
+        ]:
+            raise UserError(
+                f"This run would replace {start_weights.path}, which it starts from. Choose another --work-dir."
+            )
         runner = cls(cfg, data, training=True)
         runner._resume_from, runner._checkpoint, runner._start_weights = resume_from, checkpoint, start_weights
         runner.held_out, runner._started = held_out, started
@@ -109,12 +116,13 @@ class FloatRunner(Runner):
         return runner
 
     @classmethod
-    def for_scoring(cls, cfg: Config, model_file: Path, keep_img_scale: bool = False) -> Self:
-        """A runner to `val()` trained weights, at the size they were trained for unless `keep_img_scale`."""
+    def for_scoring(cls, cfg: Config, model_file: Path, overridden: Collection[str] = ()) -> Self:
+        """A runner to `val()` trained weights, at the scales they were trained for unless those are `overridden`."""
         cfg = copy.deepcopy(cfg)
         weights, info = read_weights(model_file)
-        cfg.img_scale = cfg.img_scale if keep_img_scale else info.img_scale
-        cfg.tile_scale = cfg.get("tile_scale") and info.tile_scale
+        cfg.img_scale = cfg.img_scale if "img_scale" in overridden else info.img_scale
+        if "tile_scale" not in overridden:
+            cfg.tile_scale = cfg.get("tile_scale") and info.tile_scale
         runner = cls(cfg, data_for_scoring(cfg, info, model_file), training=False)
         load_weights(runner.detector, weights, model_file)
         runner.val_evaluator.metrics[0].fallback_threshold = info.score_threshold

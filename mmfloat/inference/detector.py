@@ -71,6 +71,8 @@ class Detector:
 
     def stream(self, *sources: str | os.PathLike, every: int = 1) -> Iterator[Frame]:
         """Every photo and video frame of files, folders and globs, each with its `detections` or an `error`."""
+        if every < 1:
+            raise UserError(f"'every' must be at least 1, not {every}.")
         return self.pipeline.run(frames_of(find_sources(sources), every))
 
     def describe(self) -> str:

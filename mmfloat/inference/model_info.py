@@ -42,8 +42,8 @@ class ModelInfo:
 
     def tiling(self, enabled: bool | None = None, scale: float | None = None) -> Tiling:
         """The model's own, where the user does not say otherwise."""
-        if enabled is None and not (scale or self.tile_scale):
-            enabled = False
+        if enabled is None and (scale or not self.tile_scale):
+            enabled = bool(scale)
         return Tiling(enabled, scale or self.tile_scale or 1.0)
 
     def to_json(self) -> str:

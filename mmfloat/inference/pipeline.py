@@ -103,7 +103,7 @@ class Pipeline:
             self._jobs,
             itertools.chain(first, frames),
             self.threads * (len(first) > 1),
-            lambda frame: np.prod(frame.size_wh or 0) / PIXELS_AHEAD,
+            lambda frame: np.prod(frame.size_wh or 0) * max(self.tiling.scale, 1) ** 2 / PIXELS_AHEAD,
         )
         batches = self._batches(itertools.chain.from_iterable(decoded))
         start = list(itertools.islice(batches, 2))

@@ -4,10 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.folder import Folder, holds_results
 from mmfloat.datasets.images import IMAGE_SUFFIXES
 from mmfloat.datasets.names import natural_key
 from mmfloat.errors import UserError
@@ -52,8 +53,11 @@ def _expand(source: str) -> tuple[str, list[str]]:
     elif re.search(r"[*?[]", source):
         pattern = os.path.expanduser(source)
         root = os.path.abspath(os.path.dirname(re.split(r"[*?[]", pattern)[0]))
-        files = []
+        files, is_results = [], cache(holds_results)
         for match in map(os.path.abspath, glob.glob(pattern, recursive=True)):
+            folders = (Path(match) / "_").parents
+            if any(is_results(str(each)) for each in folders if len(each.parts) > len(Path(root).parts)):
+                continue
             is_media = os.path.splitext(match)[1].lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
             files += _media_in(match) if os.path.isdir(match) else [match] * is_media
     else:

@@ -1,5 +1,6 @@
 """Reading and writing video, a frame at a time."""
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -9,10 +10,23 @@ import numpy as np
 
 from mmfloat.inference.pipeline import Frame
 
+_NO_PROTOCOLS = {"protocol_whitelist": "none"}
 FRAME_MARK = "#"
 _MILLISECOND = Fraction(1, 1000)
-# A video that ends this much before its stated duration was cut off. Containers round, and sound may run longer.
+# A video that ends this much before its stated duration was cut off. Containers round.
 MISSING_SECONDS = 1.0
+
+
+def _stated_seconds(stream: av.VideoStream) -> float:
+    """The picture's own length, which Matroska has in a tag. The file's would include sound that runs on."""
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        return (
+            int(tag[1]) * 3600
+            + int(tag[2]) * 60
+            + float(tag[3])
+            - float((stream.start_time or 0) * (stream.time_base or 0))
+        )
+    return float((stream.duration or 0) * (stream.time_base or 0))
 
 
 def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
@@ -20,7 +34,10 @@ def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
     number, seconds, problem = -1, 0.0, None
     try:
         # A file object and no protocols, since a playlist in disguise would make FFmpeg open other files and hosts.
-        with open(path, "rb") as file, av.open(file, mode="r", options={"protocol_whitelist": "none"}) as container:
+        with (
+            open(path, "rb") as file,
+            av.open(file, mode="r", options=_NO_PROTOCOLS, metadata_errors="replace") as container,
+        ):
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
             rate, start = float(stream.guessed_rate or 25), float((stream.start_time or 0) * (stream.time_base or 0))
@@ -29,7 +46,7 @@ def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
                 if number % every == 0:
                     pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
                     yield Frame(f"{name}{FRAME_MARK}{number}", path, np.ascontiguousarray(pixels), seconds)
-            stated = float((stream.duration or 0) * (stream.time_base or 0)) or (container.duration or 0) / av.time_base
+            stated = _stated_seconds(stream)
             if number < 0 or stated - seconds > MISSING_SECONDS + 2 / rate:
                 problem = f"it ends at {seconds:.1f} s of {stated:.1f} s"
     except (av.FFmpegError, OSError) as error:

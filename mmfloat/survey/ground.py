@@ -69,6 +69,9 @@ class Plane:
     def metres(self, points_lon_lat: np.ndarray) -> np.ndarray:
         return np.column_stack(self.projection(*points_lon_lat.T))
 
+    def cameras(self, photos: Sequence[Photo]) -> np.ndarray:
+        return self.metres(np.array([(photo.placed_pose.lon, photo.placed_pose.lat) for photo in photos]))
+
     def degrees(self, points_xy: np.ndarray) -> np.ndarray:
         return np.column_stack(self.projection(points_xy[:, 0], points_xy[:, 1], inverse=True))
 

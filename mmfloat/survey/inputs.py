@@ -6,19 +6,20 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path, PurePosixPath
+from datetime import datetime
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 from dateutil import parser as dates
 
-from mmfloat.datasets.formats.raw import RawLabels
+from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, RawLabels
 from mmfloat.datasets.formats.table import DEFAULT_CLASS, table_rows
 from mmfloat.datasets.formats.table_header import IMAGE_NAMES, SHAPES, Header, box_columns, find_header, named_columns
 from mmfloat.datasets.names import fold
 from mmfloat.errors import UserError
 from mmfloat.inference.outputs import IMAGES
 from mmfloat.ops.detections import Detections
+from mmfloat.survey.outputs import PHOTO_TABLE_EXTRAS
 from mmfloat.survey.photo import POSE_FIELDS, Photo
 from mmfloat.survey.tags import focal_from_35mm
 from mmfloat.tables import from_text
@@ -34,8 +35,11 @@ _POSE_NAMES = {
     "focal_px": "focalpx focallengthpx",
     "focal_35mm": "focal35mm focallength35mm focallengthin35mmformat",
     "fov": "fov hfov horizontalfov",
+    "date": "date",
     "time": "time datetime datetimeoriginal timestamp",
 }
+_RANGES = {"lat": (-90, 90), "lon": (-180, 360), "height": (-1000, 5000), "pitch": (-180, 90)}
+_RANGES |= {"fov": (1, 170), "focal_35mm": (1, 5000), "focal_px": (1, 10**6)}
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 # Rounding may put a box this far outside its photo, in pixels.
 BOX_SLACK = 2
@@ -49,6 +53,8 @@ class _Table:
 
     @classmethod
     def read(cls, path: Path, columns_of: Callable[[list[str]], dict[str, int] | None], example: str) -> "_Table":
+        if path.is_dir():
+            raise UserError(f"{path} is a folder. Give a CSV file with the columns {example}.")
         raw = RawLabels("csv")
         text = raw.read_text(str(path))
         header = find_header(text, columns_of)
@@ -64,7 +70,7 @@ class _Table:
 
     def number(self, line: int, row: dict[str, str], column: str) -> float:
         try:
-            if math.isfinite(value := self.header.number(row[column].rstrip("°"))):
+            if math.isfinite(value := self.header.number(row[column].rstrip("°").replace("\N{MINUS SIGN}", "-"))):
                 return value
             raise ValueError("it is not finite")
         except ValueError as error:
@@ -86,7 +92,8 @@ class _PhotoIndex:
         wanted = PurePosixPath(fold(name))
 
         def fits(photo: Photo) -> bool:
-            own = PurePosixPath(fold(photo.name))
+            # A whole path may be from before the photos were moved, but 'day2/a.jpg' is never day1's.
+            own = PurePosixPath(fold(photo.name if PureWindowsPath(name).anchor else photo.path or photo.name))
             folders = zip(own.parent.parts[::-1], wanted.parent.parts[::-1], strict=False)
             return wanted.name in (own.name, own.stem) and all(a == b for a, b in folders)
 
@@ -124,8 +131,11 @@ def read_detections(path: Path, photos: list[Photo]) -> list[str]:
     missing: dict[str, Photo] = {}
     rows = defaultdict(list)
     for line, row, photo in index.claim(table, must_be_once=False):
-        if not any(row[column] for column in shape):
+        is_region = row.get("ignore", "").lower() in YES or fold(row.get("class", "")) == IGNORE_NAME
+        if is_region or not any(row[column] for column in shape):
             continue
+        if photo is None and not PurePosixPath(row["image"]).suffix:
+            raise UserError(f"{path}:{line}: '{row['image']}' is not a photo's name. Remove this row.")
         x1, y1, x2, y2 = box = SHAPES[shape](*(table.number(line, row, column) for column in shape))
         photo = photo or missing.setdefault(row["image"], Photo(row["image"], problem="the photo was not found"))
         width, height = photo.size_wh
@@ -135,6 +145,8 @@ def read_detections(path: Path, photos: list[Photo]) -> list[str]:
         name = from_text(row.get("class") or DEFAULT_CLASS)
         label = classes.setdefault(fold(name), (len(classes), name))[0]
         rows[photo].append((*box, table.number(line, row, "score") if row.get("score") else 1.0, label))
+    if rows and max(max(row[:4]) for values in rows.values() for row in values) <= 1:
+        raise UserError(f"{path}: its boxes are fractions of the photos. Give them in pixels.")
     for photo, values in rows.items():
         array = np.array(values)
         photo.detections = Detections(array[:, :4], array[:, 4], array[:, 5].astype(np.int64))
@@ -164,38 +176,71 @@ def _pose_columns(cells: list[str]) -> dict[str, int] | None:
 
 
 def _times(table: _Table) -> dict[int, datetime]:
-    texts = {line: row["time"] for line, row in table.rows if row.get("time")}
+    texts = {line: f"{row.get('date', '')} {row['time']}".strip() for line, row in table.rows if row.get("time")}
     short = [found for text in texts.values() if (found := _DAY_AND_MONTH.match(text))]
     day_first = any(int(found[1]) > 12 or found[2] == "." for found in short)
     if not (day_first or any(int(found[3]) > 12 for found in short)) and any(int(f[1]) != int(f[3]) for f in short):
-        raise UserError(f"{table.path}: '{short[0][0]}' could have the day or the month first. Write it as YYYY-MM-DD.")
+        raise UserError(
+            f"{table.path}: '{short[0][0]}' could have the day or the month first. "
+            "Write it as YYYY-MM-DD, or delete the column."
+        )
     times = {}
     for line, text in texts.items():
         try:
-            if ":" not in text and "T" not in text:
-                raise ValueError("it has no time of day")
-            time = dates.parse(re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text), dayfirst=day_first)
+            text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)
+            # The parser fills what is missing from a default, so a whole time is the same under any.
+            time, other = (
+                dates.parse(text, default=default, dayfirst=day_first and bool(_DAY_AND_MONTH.match(text)))
+                for default in (datetime(2000, 1, 1), datetime(2001, 3, 2, 1))
+            )
+            if time != other:
+                raise ValueError("it lacks a date or a time of day")
         except (ValueError, OverflowError) as error:
             raise UserError(f"{table.path}:{line}: '{text}' is not a time such as 2026-05-31 14:05:09.") from error
-        times[line] = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        times[line] = time.replace(tzinfo=None)  # local, as in EXIF
     return times
 
 
-def read_poses(path: Path, photos: Sequence[Photo]) -> None:
-    """The file's values replace the photos' own; empty cells leave them."""
+def _unused_columns(table: _Table) -> list[str]:
+    """Refuses those that make the height doubtful, which would scale every distance."""
+    columns = table.header.columns
+    unused = [cell for index, cell in enumerate(table.header.cells) if cell and index not in columns.values()]
+    doubtful = "^width$" if "height" in columns else "alt|height|elev"
+    if found := [cell for cell in unused if re.search(doubtful, cell, re.IGNORECASE)]:
+        raise UserError(
+            f"{table.path}: the column '{found[0]}' leaves the camera's height in doubt. Remove it, and give metres "
+            "above the take-off point in a column named 'height'."
+        )
+    return [cell for cell in unused if cell not in PHOTO_TABLE_EXTRAS]
+
+
+def _pose_values(table: _Table, line: int, row: dict[str, str], size_wh: tuple[int, int]) -> dict[str, float]:
+    values = {key: table.number(line, row, key) for key in (*POSE_FIELDS, "focal_35mm", "fov") if row.get(key)}
+    for key, (least, most) in _RANGES.items():
+        if not least <= values.get(key, least) <= most:
+            raise UserError(f"{table.path}:{line}: {key} must be from {least} to {most}, not {values[key]:g}.")
+    if ("lat" in values) != ("lon" in values) or len(values.keys() & {"focal_px", "focal_35mm", "fov"}) > 1:
+        raise UserError(
+            f"{table.path}:{line}: give lat and lon together, and only one of focal_px, focal_35mm and fov."
+        )
+    if "focal_35mm" in values:
+        values["focal_px"] = focal_from_35mm(values.pop("focal_35mm"), size_wh)
+    if "fov" in values:
+        values["focal_px"] = size_wh[0] / 2 / math.tan(math.radians(values.pop("fov")) / 2)
+    return values
+
+
+def read_poses(path: Path, photos: Sequence[Photo]) -> list[str]:
+    """The file's values replace the photos' own; empty cells leave them. Returns notes on what was not used."""
     table = _Table.read(path, _pose_columns, "image, lat, lon, height, yaw, pitch, roll, focal_35mm, time")
-    times = _times(table)
+    unused, times, strangers = _unused_columns(table), _times(table), []
     for line, row, photo in _PhotoIndex(photos).claim(table, must_be_once=True):
         if photo is None:
-            continue
-        values = {key: table.number(line, row, key) for key in (*POSE_FIELDS, "focal_35mm", "fov") if row.get(key)}
-        ranges = {"lat": (-90, 90), "lon": (-180, 360), "pitch": (-180, 90), "fov": (1, 170)}
-        for key, (least, most) in (ranges | {"focal_35mm": (1, 5000), "focal_px": (1, 10**6)}).items():
-            if not least <= values.get(key, least) <= most:
-                raise UserError(f"{path}:{line}: {key} must be from {least} to {most}, not {values[key]:g}.")
-        if "focal_35mm" in values:
-            values.setdefault("focal_px", focal_from_35mm(values.pop("focal_35mm"), photo.size_wh))
-        if "fov" in values:
-            values.setdefault("focal_px", photo.size_wh[0] / 2 / math.tan(math.radians(values.pop("fov")) / 2))
-        photo.recorded |= values
-        photo.time = times.get(line, photo.time)
+            strangers.append(row["image"])
+        else:
+            photo.recorded |= _pose_values(table, line, row, photo.size_wh)
+            photo.time = times.get(line, photo.time)
+    notes = [f"These columns of {path.name} were not used: {', '.join(unused)}."] if unused else []
+    return notes + [
+        f"Rows of {path.name} that name no photo: {len(strangers):,}, such as {name}." for name in strangers[:1]
+    ]

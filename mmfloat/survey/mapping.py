@@ -25,6 +25,8 @@ CENTRE_ERROR, CENTRE_ERROR_SHARE = 0.3, 0.25
 # An object's position is from its sightings within this many seconds of its last, since it drifts.
 POSITION_SECONDS = 15
 HOT_SPOT_METRES, HOT_SPOTS = 25, 10
+# In camera heights. Further out an oblique photo shows hectares of water in which litter is too small to find.
+COUNTED_RANGE = 3
 SQUARE_METRES_PER_HECTARE = 10_000
 
 
@@ -46,6 +48,7 @@ class Sightings:
     lon_lat: np.ndarray
     sizes: np.ndarray  # the long side, in metres
     errors: np.ndarray  # the radius that should hold 95 %, in metres
+    in_range: np.ndarray
     objects: np.ndarray
 
 
@@ -59,6 +62,7 @@ class LitterObject:
     size_m: float
     error_m: float
     last_seen: datetime | None
+    in_area: bool  # whether it was seen from near enough to count towards objects per hectare
     rows: list[int]  # of the sightings, best first
 
 
@@ -72,6 +76,11 @@ class Survey:
     footprints: dict[int, np.ndarray] = field(default_factory=dict)  # by photo: corners as longitude and latitude
     hectares: float = 0.0
     hot_spots: list[dict[str, float]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what a reader of the counts should know
+
+    def per_hectare(self, class_name: str | None = None) -> float | None:
+        count = sum(each.in_area and class_name in (None, each.class_name) for each in self.objects)
+        return count / self.hectares if self.hectares else None
 
     def summary(self) -> dict[str, Any]:
         def by_class(labels: np.ndarray) -> dict[str, int]:
@@ -85,7 +94,8 @@ class Survey:
             "sightings": by_class(labels),
             "unplaced_sightings": by_class(labels[self.sightings.objects < 0]),
             "hectares": self.hectares,
-            "objects_per_hectare": len(self.objects) / self.hectares if self.hectares else None,
+            "objects_per_hectare": self.per_hectare(),
+            "notes": self.notes,
             "hot_spots": self.hot_spots,
             "headings": dict(Counter(self.photos[index].heading for index in self.footprints)),
             "left_out": {photo.name: photo.problem for photo in self.photos if photo.problem},
@@ -93,9 +103,9 @@ class Survey:
 
 
 def _place(photo: Photo, gps_error: float) -> np.ndarray:
-    """(N, 5): longitude, latitude, size, error radius, and the tolerance within the photo."""
+    """(N, 6): longitude, latitude, size, error radius, the tolerance within the photo, and the range in heights."""
     if photo.pose is None or not len(photo.detections):
-        return np.full((len(photo.detections), 5), np.nan)
+        return np.full((len(photo.detections), 6), np.nan)
     pose, boxes = photo.pose, photo.detections.boxes
     offsets, metres_per_pixel = ground.on_water(pose, photo.size_wh, centres(boxes))
     sizes, distance = sides(boxes).max(1) * metres_per_pixel, np.hypot(*offsets.T)
@@ -105,7 +115,7 @@ def _place(photo: Photo, gps_error: float) -> np.ndarray:
     radius += 2 * distance * (photo.heading == DOUBTFUL)  # it may lie anywhere around the camera
     # Most of a tilt's effect is a shift of the whole photo, which matching takes out.
     tolerance = CENTRE_ERROR + CENTRE_ERROR_SHARE * sizes + by_turn_and_height + TILT_ERROR * distance**2 / pose.height
-    return np.column_stack([ground.lon_lat(pose, offsets), sizes, radius, tolerance])
+    return np.column_stack([ground.lon_lat(pose, offsets), sizes, radius, tolerance, distance / pose.height])
 
 
 def _seconds(photo: Photo) -> float:
@@ -118,11 +128,13 @@ def map_litter(photos: list[Photo], classes: Sequence[str], settings: Settings) 
     placed = np.concatenate([_place(photo, settings.gps_error) for photo in photos])
     counts = [len(photo.detections) for photo in photos]
     found, owners = Detections.joined([photo.detections for photo in photos]), np.repeat(range(len(photos)), counts)
-    sightings = Sightings(owners, found, placed[:, :2], placed[:, 2], placed[:, 3], np.full(len(found), -1))
+    sightings = Sightings(
+        owners, found, placed[:, :2], placed[:, 2], placed[:, 3], placed[:, 5] <= COUNTED_RANGE, np.full(len(found), -1)
+    )
     survey = Survey(photos, classes, settings, sightings)
     if plane is None:
         return survey
-    survey.hectares = shapely.union_all(list(shapes.values())).area / SQUARE_METRES_PER_HECTARE
+    _measure_area(survey, shapes, plane)
     survey.footprints = {index: plane.degrees(shapely.get_coordinates(shape)[:-1]) for index, shape in shapes.items()}
 
     points, rows = plane.metres(sightings.lon_lat), np.flatnonzero(~np.isnan(placed[:, 0]))
@@ -149,9 +161,30 @@ def _footprints(photos: Sequence[Photo], settings: Settings) -> tuple[ground.Pla
         return None, {}
     plane = ground.Plane.around(list(posed.values()))
     if settings.check_headings:
-        cameras = plane.metres(np.array([(photo.placed_pose.lon, photo.placed_pose.lat) for photo in posed.values()]))
+        cameras = plane.cameras(list(posed.values()))
         check_headings(list(posed.values()), cameras, settings.gps_error)
     return plane, {index: plane.footprint(photo) for index, photo in posed.items()}
+
+
+def _measure_area(survey: Survey, shapes: dict[int, Any], plane: ground.Plane) -> None:
+    """Overlaps count once within a visit. Another visit counts its objects anew, and so its area too."""
+    photos = [survey.photos[index] for index in shapes]
+    cameras = shapely.points(plane.cameras(photos))
+    ranges = shapely.buffer(cameras, [COUNTED_RANGE * photo.placed_pose.height for photo in photos])
+    counted = np.array(list(shapes.values()))
+    far = ~shapely.covers(ranges, counted)
+    counted[far] = shapely.intersection(counted[far], ranges[far])
+    seconds = np.array(list(map(_seconds, photos)))
+    breaks = np.flatnonzero(np.diff(seconds) > survey.settings.max_gap_minutes * 60) + 1
+    visits = [shapely.union_all(part) for part in np.split(counted, breaks)]
+    survey.hectares = shapely.area(visits).sum() / SQUARE_METRES_PER_HECTARE
+    if len(visits) > 1 and shapely.union_all(visits).area < 0.95 * shapely.area(visits).sum():
+        survey.notes.append(
+            f"The photos are from {len(visits)} visits, some to the same water. Objects, area and hot spots are summed "
+            "over them; survey each visit alone to compare them."
+        )
+    if untimed := int(np.isnan(seconds).sum()):
+        survey.notes.append(f"Photos without a time ({untimed:,}) are merged as if no time had passed between them.")
 
 
 def _objects(
@@ -175,6 +208,7 @@ def _objects(
             # Not smaller for more sightings, since GPS errors last for minutes.
             float(sightings.errors[part].min()),
             survey.photos[sightings.photos[group].max()].time,
+            bool(sightings.in_range[group].any()),
             group.tolist(),
         )
         for number, (group, part, (lon, lat)) in enumerate(

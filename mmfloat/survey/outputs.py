@@ -16,6 +16,7 @@ from mmfloat.tables import table_writer
 
 _GPX = "http://www.topografix.com/GPX/1/1"
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+PHOTO_TABLE_EXTRAS = ("heading_check", "detections", "problem")
 ABOVE_HORIZON = "at or too near the horizon"
 
 
@@ -42,7 +43,7 @@ def write_sightings(survey: Survey, path: Path) -> None:
 
 def write_photos(survey: Survey, path: Path) -> None:
     """With the columns that --poses reads, so that it can be corrected and given back."""
-    with table_writer(path, ("image", "time", *POSE_FIELDS, "heading_check", "detections", "problem")) as add:
+    with table_writer(path, ("image", "time", *POSE_FIELDS, *PHOTO_TABLE_EXTRAS)) as add:
         for photo in survey.photos:
             values = photo.recorded | ({"yaw": photo.pose.yaw} if photo.pose else {})
             pose = (round(values[key], 8) if key in values else None for key in POSE_FIELDS)
@@ -92,6 +93,7 @@ def write_waypoints(survey: Survey, path: Path) -> None:
             litter.lat,
             litter.lon,
             f"{litter.id} {litter.class_name}",
-            f"{litter.size_m:.2f} m, within {litter.error_m:.0f} m",
+            f"{litter.size_m:.2f} m, within {litter.error_m:.0f} m"
+            + (f", seen {litter.last_seen:%Y-%m-%d %H:%M}" if litter.last_seen else ""),
         )
     path.write_bytes(etree.tostring(root, encoding="utf-8", xml_declaration=True, pretty_print=True))

@@ -47,7 +47,12 @@ def pose_or_problem(recorded: dict[str, float], water_level: float) -> Pose | st
         return "no GPS position"
     if (recorded["lat"], recorded["lon"]) == (0, 0) or abs(recorded["lat"]) > 90 or abs(recorded["lon"]) > 360:
         return "no GPS fix"
-    lacking = {"height": "height above take-off", "yaw": "heading", "pitch": "camera pitch", "focal_px": "focal length"}
+    lacking = {
+        "height": "height above take-off",
+        "yaw": "heading",
+        "pitch": "camera pitch",
+        "focal_px": "usable focal length",
+    }
     if missing := [words for name, words in lacking.items() if name not in recorded]:
         return f"no {', '.join(missing)}"
     if (height := recorded["height"] - water_level) <= 0:

@@ -12,7 +12,7 @@ from mmfloat import __version__
 from mmfloat.datasets.drawing import CLASS_COLOURS
 from mmfloat.survey.crops import MAX_CROPS, object_crops
 from mmfloat.survey.ground import MIN_DEPRESSION_DEGREES
-from mmfloat.survey.mapping import HOT_SPOT_METRES, Survey
+from mmfloat.survey.mapping import COUNTED_RANGE, HOT_SPOT_METRES, Survey
 from mmfloat.survey.outputs import properties
 from mmfloat.survey.photo import CORRECTED, DOUBTFUL, Photo
 
@@ -80,7 +80,13 @@ def write_report(survey: Survey, path: Path, title: str, source: str, base_map: 
         flagged=[photo for photo in survey.photos if photo.heading in (CORRECTED, DOUBTFUL)],
         map=_map_data(survey) | {"baseMap": base_map} if survey.footprints else None,
         colours=CLASS_COLOURS,
-        limits={"rows": MAX_TABLE_ROWS, "crops": MAX_CROPS, "cell": HOT_SPOT_METRES, "horizon": MIN_DEPRESSION_DEGREES},
+        limits={
+            "rows": MAX_TABLE_ROWS,
+            "crops": MAX_CROPS,
+            "range": COUNTED_RANGE,
+            "cell": HOT_SPOT_METRES,
+            "horizon": MIN_DEPRESSION_DEGREES,
+        },
         asset=lambda name: (PAGE / name).read_text(encoding="utf-8"),
     )
     path.write_text(text, encoding="utf-8", errors="backslashreplace")

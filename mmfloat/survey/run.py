@@ -12,8 +12,9 @@ from tqdm import tqdm
 from mmfloat.errors import UserError
 from mmfloat.files import replacing, sole_writer
 from mmfloat.inference.detector import Detector
+from mmfloat.inference.model_info import SHIPPED_MODEL
 from mmfloat.inference.pipeline import Frame
-from mmfloat.inference.sources import UNSUPPORTED_SUFFIXES, Source, find_sources
+from mmfloat.inference.sources import Source, find_sources
 from mmfloat.survey import outputs
 from mmfloat.survey.inputs import read_detections, read_poses
 from mmfloat.survey.mapping import Settings, Survey, map_litter
@@ -28,13 +29,17 @@ _WRITERS = {
     "objects.geojson": outputs.write_geojson,
     "waypoints.gpx": outputs.write_waypoints,
 }
+SHIPPED_NOTE = (
+    "The shipped model learnt from one river's bridge cameras, and takes things on land for litter. "
+    "Look at what it found before you use its counts."
+)
 # Matching two photos takes the square of this in memory.
 MAX_DETECTIONS_PER_PHOTO = 3000
 
 
 def _photo_of(source: Source) -> Photo:
-    if source.is_video or source.suffix in UNSUPPORTED_SUFFIXES:
-        return Photo(source.name, problem="only photos in JPEG, PNG, TIFF, BMP or WebP are surveyed", searched=False)
+    if source.is_video:
+        return Photo(source.name, problem="videos are not surveyed", searched=False)
     return read_photo(*source)
 
 
@@ -80,13 +85,13 @@ def run_survey(
     found = [_photo_of(source) for source in find_sources(sources)]
     with sole_writer(folder):
         _check(options, folder, [Path(path) for path in (detections, poses) if path], overwrite)
-        if poses:
-            read_poses(Path(poses), found)
+        notes = read_poses(Path(poses), found) if poses else []
         if detections:
             classes, origin = read_detections(Path(detections), found), Path(detections).name
         else:
             detector = detector or Detector()
             _detect(detector, found)
+            notes += [SHIPPED_NOTE] * (detector.path == SHIPPED_MODEL)
             classes, origin = detector.classes, f"{detector.path.name}, at scores above {detector.score_threshold:.2f}"
         for photo in found:
             if len(photo.detections) > MAX_DETECTIONS_PER_PHOTO:
@@ -96,6 +101,7 @@ def run_survey(
                 photo.pose, photo.problem = (pose, None) if isinstance(pose, Pose) else (None, pose)
 
         survey = map_litter(found, classes, options)
+        survey.notes += notes
         report = partial(write_report, title=Path(sources[0]).resolve().name, source=origin, base_map=base_map)
         writers: dict[str, Any] = _WRITERS | {REPORT: report}
         for name, write in writers.items():

@@ -21,6 +21,9 @@ _FROM_DJI = {
     "pitch": "GimbalPitchDegree",
     "roll": "GimbalRollDegree",
 }
+_PANORAMA = b"ns.google.com/photos/1.0/panorama"
+# By EXIF orientation; the others mirror the photo.
+_CLOCKWISE_TURNS = {1: 0, 6: 90, 3: 180, 8: -90}
 _TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)[-T_ ]?(\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)")
 
 
@@ -68,6 +71,14 @@ def _focal_px(camera: dict, dji: dict[str, float | None], stored_wh: tuple[int, 
     # Makers differ in whether the stated length includes a digital zoom.
     if (_number(camera.get(Base.DigitalZoomRatio)) or 1) > 1.01:
         return None
+    # A cropped photo has lost its centre.
+    width, height = (_number(camera.get(tag)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
+    if (
+        width
+        and height
+        and not math.isclose(max(width, height) / min(width, height), max(stored_wh) / min(stored_wh), rel_tol=0.01)
+    ):
+        return None
     if (focal := dji.get("CalibratedFocalLength")) and (centre := dji.get("CalibratedOpticalCenterX")):
         return focal * max(stored_wh) / (2 * centre)  # the photo may have been resized
     equivalent = _number(camera.get(Base.FocalLengthIn35mmFilm))
@@ -77,15 +88,21 @@ def _focal_px(camera: dict, dji: dict[str, float | None], stored_wh: tuple[int, 
 def read_photo(name: str, path: str) -> Photo:
     try:
         with opened(path) as image:
-            header, exif, dji = header_of(image), image.getexif(), _dji_numbers(image.info.get("xmp") or b"")
+            header, exif, xmp = header_of(image), image.getexif(), image.info.get("xmp") or b""
             gps, camera = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
     except ImageError as error:
         return Photo(name, path, problem=error.cause, searched=False)
+    dji = _dji_numbers(xmp)
     values = {field: dji.get(tag) for field, tag in _FROM_DJI.items()}
     if str(gps.get(GPS.GPSStatus)) != "V":  # void
         values["lat"] = _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "NS")
         values["lon"] = _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "EW")
-    values["focal_px"] = _focal_px(camera, dji, header.stored_wh)
+    values["focal_px"] = None if _PANORAMA in xmp else _focal_px(camera, dji, header.stored_wh)
+    # The gimbal's angles are those of the stored pixels, and boxes are in the upright ones.
+    if header.orientation not in _CLOCKWISE_TURNS:
+        values["yaw"] = None
+    elif values["yaw"] is not None:
+        values["roll"] = (values["roll"] or 0) - _CLOCKWISE_TURNS[header.orientation]
     time = _time(camera.get(Base.DateTimeOriginal), name.rpartition("/")[2], exif.get(Base.DateTime))
     if time and (fraction := str(camera.get(Base.SubsecTimeOriginal)).strip("\0 ")).isdecimal():
         time += timedelta(seconds=float(f"0.{fraction}"))

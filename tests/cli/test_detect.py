@@ -91,6 +91,7 @@ def test_nothing_is_overwritten_and_results_are_never_taken_for_photos(cli):
     assert "--overwrite" in cli(*options, status=1).err
     assert "corrected labels" in cli(*options, "--overwrite", "--labels", "voc", status=1).err
     assert cli(*options, "--overwrite").json["images"] == 1
+    assert cli("detect", "d/**/*.jpg", "--json").json["images"] == 1
     assert "some of the sources" in cli("detect", "d/pictures", "--out", "d", "--overwrite", status=1).err
     photo("own/pictures/a.jpg")
     assert "did not write it" in cli("detect", "own", "--out", "own", "--pictures", "--overwrite", status=1).err
@@ -145,6 +146,17 @@ def test_a_cut_off_video_keeps_its_frames_and_is_named(cli):
     assert 0 < summary["images"] < 30 and "after frame" in summary["skipped"]["clip.mp4"]
 
 
+def test_odd_tags_and_sound_that_runs_on_are_no_damage():
+    with av.open("clip.mkv", "w", metadata_encoding="latin-1") as container:
+        container.metadata["title"] = "Caf\xe9"
+        picture, sound = container.add_stream("libx264", rate=5), container.add_stream("pcm_s16le", 8000, layout="mono")
+        picture.width, picture.height = 64, 64
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 40_000), np.int16), "s16", "mono")
+        silence.sample_rate = 8000
+        container.mux(picture.encode(av.VideoFrame(64, 64)) + picture.encode() + sound.encode(silence))
+    assert [frame.error for frame in read_video("clip.mkv", "clip.mkv", 1)] == [None]
+
+
 def test_a_playlist_in_disguise_opens_no_other_file():
     video("other.mp4")
     Path("list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
@@ -153,8 +165,9 @@ def test_a_playlist_in_disguise_opens_no_other_file():
 
 def test_the_command_says_how_it_tiled(cli):
     photo("large.jpg", size=(2600, 600))
-    assert "1 were tiled, into 3 tiles" in cli("detect", "large.jpg").out
+    assert "Tiled: 1, into 3 tiles" in cli("detect", "large.jpg").out
     assert "into 2 tiles of up to 1024 px at scale 0.5" in cli("detect", "large.jpg", "--tile-scale", 0.5).out
+    assert "Tiled: 1" in cli("detect", photo("small.jpg"), "--tile-scale", 4).out
     assert "None was tiled" in cli("detect", "large.jpg", "--no-tile").out
 
 

@@ -6,6 +6,7 @@ from mmfloat.datasets.adaptive_crops import AdaptiveCropSampler
 from mmfloat.datasets.cache import FrameCache
 from mmfloat.datasets.conditions import motion_blurred
 from mmfloat.ops.boxes import sides
+from mmfloat.ops.views import Tiling
 from tests.helpers import labelled
 
 
@@ -61,3 +62,11 @@ def test_motion_blur_spreads_a_point_evenly_about_itself():
     canvas = torch.zeros(3, 9, 9)
     canvas[:, 4, 4] = 100
     assert motion_blurred(canvas, (4, 0))[0, 4].tolist() == [0, 0, 20, 20, 20, 20, 20, 0, 0]
+
+
+@pytest.mark.parametrize("side", [480, 1400])
+def test_a_rare_class_of_large_objects_is_learnt_even_if_it_outgrows_the_input(side):
+    rafts = [labelled([[100, 100, 100 + side, 100 + side]], [1], size=(3000, 3000))]
+    frames = FrameCache([alone(20)] * 400 + rafts, 1000, 0, Tiling())
+    sampler = AdaptiveCropSampler(frames=frames, img_scale=1000, seed=0, max_epochs=1, min_visible=0.8, ignore_cut=True)
+    assert sum(sampler.plan(0, number).labels.sum() for number in range(60)) > 3

@@ -70,6 +70,8 @@ def test_a_checkpoint_with_code_is_refused_wherever_one_is_loaded(cli, scenes):
 def test_training_from_the_shipped_weights_reports_what_it_loaded(cli, scenes):
     options = ("--data", scenes, "--weights", "shipped", *QUICK)
     assert "100.0% of the weights.\n  Classes kept: none. New: bottle, carton" in cli("train", *options).out
+    in_place = ("--weights", "work_dirs/mmfloat_n/last.safetensors", "--overwrite")
+    assert "which it starts from" in cli("train", *options, *in_place, status=1).err
     assert "another network" in cli("train", "yolov8_hsh_crops", *options, status=1).err
 
 

@@ -16,7 +16,7 @@ from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
 from mmfloat.models.layers.horblock import HorBlockG
 from mmfloat.ops.boxes import intersection
-from tests.helpers import edit_json, make_runner
+from tests.helpers import QUICK, edit_json, make_runner
 from tests.probes import read_probe
 
 PAPER = "yolov8_hsh_floater"
@@ -201,7 +201,7 @@ def test_a_compiled_step_follows_the_schedules_as_an_eager_one_does(scenes, monk
     for flag in (False, True):
         settings = {"max_epochs": 2, "train_cfg.compile": flag, "optim_wrapper.nominal_batch_size": 4}
         make_runner(PAPER, scenes, settings | probed(), f"run{flag}").train()
-    assert 0 < len(graphs) <= 3
+    assert len(graphs) == 4  # a trial, then backbone, neck and head
     assert read_probe("runTrue") == read_probe("runFalse")
 
 
@@ -233,3 +233,8 @@ def test_false_alarms_are_found_away_from_the_labels(scenes, monkeypatch):
     sampler = runner.train_dataloader.sampler
     assert len(sampler.false_alarms) > 0
     assert not any(intersection(row[1:], sampler.frames.boxes[int(row[0])]).any() for row in sampler.false_alarms)
+
+
+def test_a_compiler_that_fails_costs_only_speed(cli, scenes, monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("/nowhere/c++",))
+    assert "not compiled" in cli("train", "--data", scenes, "--compile", *QUICK).out

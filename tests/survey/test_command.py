@@ -9,6 +9,8 @@ from PIL import Image
 from pyproj import Geod
 
 from benchmarks.flights import Flight, write_tables
+from mmfloat.survey.ground import on_water
+from mmfloat.survey.photo import pose_or_problem
 from mmfloat.survey.tags import read_photo
 from tests.helpers import read_rows
 
@@ -19,9 +21,12 @@ XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.o
 BOXES = "image,class,score,x1,y1,x2,y2\n"
 
 
-def drone_photo(path, gps=("S", (6, 30, 36), "W", (70, 15, 0)), height="<d:RelativeAltitude>+40</d:RelativeAltitude>"):
+def drone_photo(
+    path, gps=("S", (6, 30, 36), "W", (70, 15, 0)), height="<d:RelativeAltitude>+40</d:RelativeAltitude>", orientation=1
+):
     exif = Image.Exif()
     exif[0x8769] = {0x9003: "2026:05:31 14:05:09", 0xA405: 24}
+    exif[0x0112] = orientation
     if gps:
         exif[0x8825] = dict(enumerate(gps, 1))
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -31,8 +36,44 @@ def drone_photo(path, gps=("S", (6, 30, 36), "W", (70, 15, 0)), height="<d:Relat
 def test_tags_are_read_from_exif_and_from_xmp_in_either_form():
     drone_photo("a.jpg")
     photo = read_photo("a.jpg", "a.jpg")
-    expected = {"lat": -6.51, "lon": -70.25, "height": 40, "yaw": 90, "pitch": -90, "focal_px": 24 / 43.267 * 500}
+    expected = {
+        "lat": -6.51,
+        "lon": -70.25,
+        "height": 40,
+        "yaw": 90,
+        "pitch": -90,
+        "roll": 0,
+        "focal_px": 24 / 43.267 * 500,
+    }
     assert photo.recorded == pytest.approx(expected, rel=1e-4) and str(photo.time) == "2026-05-31 14:05:09"
+
+
+@pytest.mark.parametrize(("orientation", "upright_xy"), [(6, (250, 300)), (3, (100, 250)), (8, (50, 100))])
+def test_turning_a_photo_in_a_viewer_moves_no_object(orientation, upright_xy):
+    drone_photo("a.jpg"), drone_photo("b.jpg", orientation=orientation)
+    photos = [read_photo(name, name) for name in ("a.jpg", "b.jpg")]
+    places = [
+        on_water(pose_or_problem(photo.recorded, 0), photo.size_wh, np.array([xy]))[0]
+        for photo, xy in zip(photos, ((300, 50), upright_xy), strict=True)
+    ]
+    np.testing.assert_allclose(*places)
+
+
+def test_panoramas_and_cropped_photos_have_no_pinhole():
+    drone_photo("round.jpg", height='<p:ProjectionType xmlns:p="http://ns.google.com/photos/1.0/panorama/"/>')
+    exif = Image.Exif()
+    exif[0x8769] = {0xA405: 24, 0xA002: 4000, 0xA003: 3000}
+    for name, size in (("cropped.jpg", (200, 300)), ("resized.jpg", (400, 300))):
+        Image.new("RGB", size).save(name, exif=exif)
+    names = ("round.jpg", "cropped.jpg", "resized.jpg")
+    assert ["focal_px" in read_photo(name, name).recorded for name in names] == [False, False, True]
+
+
+def test_another_flights_namesake_takes_no_detections(cli):
+    drone_photo("day1/a.jpg")
+    Path("found.csv").write_text(BOXES + "day1/a.jpg,can,0.9,1,1,9,9\nday2/a.jpg,can,0.9,100,100,109,109\n")
+    summary = cli("survey", "day1", "--detections", "found.csv", "--json").json
+    assert summary["objects"] == summary["unplaced_sightings"] == {"can": 1}
 
 
 def test_no_position_is_invented_and_no_detection_lost(cli):
@@ -75,18 +116,24 @@ def test_poses_as_users_save_them(cli, text):
     assert [float(row[key]) for key in ("lat", "lon", "height", "yaw", "focal_px")] == [1.5, 2.25, 30, 0, 200]
     assert row["time"] == "2026-05-31 14:05:09"
     cli("survey", "d", "--detections", "found.csv", "--poses", "out/photos.csv", "--out", "again")
-    assert read_rows("again/photos.csv") == [row]
+    assert read_rows("again/photos.csv")[0] == row
 
 
 @pytest.mark.parametrize(
     ("option", "text", "words"),
     [
         ("--poses", "image,time\none/a.jpg,03/04/2026 10:00\n", "day or the month"),
-        ("--poses", "image,lat\none/a.jpg,120\n", "bad.csv:2: lat"),
+        ("--poses", "image,lat,lon\none/a.jpg,120,5\n", "bad.csv:2: lat"),
         ("--poses", "image,lat\na.jpg,1\n", "could be one/a.jpg or two/a.jpg"),
         ("--poses", "image,lat\nz.jpg,1\n", "none of the photos"),
         ("--detections", BOXES + "one/a.jpg,can,high,1,1,5,5\n", "score must be a number"),
         ("--detections", BOXES + "one/a.jpg,can,0.5,1,1,900,5\n", "400x300"),
+        ("--poses", "image,time\none/a.jpg,14:05:09\n", "not a time such as"),
+        ("--poses", "image,yaw,Height (ft)\none/a.jpg,0,100\n", "height in doubt"),
+        ("--poses", "image,width,height\none/a.jpg,400,300\n", "height in doubt"),
+        ("--poses", "image,fov,focal_px\none/a.jpg,80,300\n", "only one of"),
+        ("--detections", BOXES + "one/a.jpg,can,0.5,.1,.1,.2,.2\n", "in pixels"),
+        ("--detections", BOXES + "one/a.jpg,can,0.5,1,1,5,5\nTotal,,0.5,1,1,5,5\n", "bad.csv:3"),
         ("--detections", "a,b\n1,2\n", "names its columns"),
     ],
 )

@@ -1,4 +1,5 @@
 import math
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -69,8 +70,21 @@ def test_the_sky_gets_no_position_and_no_area():
     survey = map_litter(photos, ["x"], UNCHECKED)
     assert survey.sightings.objects.tolist() == [-1, 0, -1, -1]
     assert list(survey.summary()["left_out"]) == ["up"]
-    # A quarter circle out to 5 degrees below the horizon, less the triangle under the frame.
-    assert survey.hectares == pytest.approx((math.pi / 4 * 457**2 - 53.3**2) / 1e4, rel=0.02)
+    # A quarter circle out to three heights, less the triangle under the frame.
+    assert survey.hectares == pytest.approx((math.pi / 4 * 120**2 - 53.3**2) / 1e4, rel=0.02)
+
+
+def test_distant_objects_are_placed_but_stay_out_of_the_density():
+    boxes = detected([[1990, 1990, 2010, 2010], [1990, 2490, 2010, 2510]], [0.9, 0.9])  # 160 and 80 m away
+    survey = map_litter([Photo("a", None, SIZE, pose=pose(pitch=0), detections=boxes)], ["x"], UNCHECKED)
+    assert len(survey.objects) == 2 and survey.per_hectare() == 1 / survey.hectares
+
+
+def test_a_second_visit_does_not_double_the_density():
+    boxes = detected([[10, 10, 30, 30], [900, 900, 930, 930]], [0.9, 0.9])
+    photos = [Photo("a", None, SIZE, datetime(2026, 6, day), pose=pose(), detections=boxes) for day in (1, 8)]
+    survey = map_litter(photos, ["x"], UNCHECKED)
+    assert survey.per_hectare() == pytest.approx(2 / 0.48, rel=1e-4) and "2 visits" in survey.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
 from mmfloat.engine import work_dir
+from mmfloat.engine.hardware import training_device
 from mmfloat.files import replacing
 
 # Calibration, and three passes over the validation images.
@@ -28,7 +29,8 @@ class Int8Hook(Hook):
     def closing_seconds(self, run_seconds: float, validation_seconds: float) -> float:
         """Decides whether to run, and tells how long that will take."""
         needed = FIXED_SECONDS + VALIDATION_PASSES * validation_seconds
-        self._is_due = needed <= self.max_share * run_seconds
+        # A GPU's times say nothing about this work, which is all on the CPU.
+        self._is_due = needed <= self.max_share * run_seconds and training_device().type == "cpu"
         return needed * self._is_due
 
     def after_train(self, runner: Any) -> None:

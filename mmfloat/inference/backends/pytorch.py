@@ -28,7 +28,10 @@ class TorchBackend:
 
     @torch.inference_mode()
     def __call__(self, canvases: Sequence[np.ndarray], floor: float, alone: bool = False) -> list[Outputs]:
-        boxes, scores = self._run(torch.from_numpy(np.stack(canvases)))
+        try:
+            boxes, scores = self._run(torch.from_numpy(np.stack(canvases)))
+        except torch.OutOfMemoryError as error:
+            raise UserError("The GPU ran out of memory. Free it, or use the CPU with --backend openvino.") from error
         # Only the cells that matter leave the device, all images' at once.
         above = scores.amax(2) > floor
         ends = above.sum(1).cumsum(0)[:-1].tolist()
