@@ -46,7 +46,7 @@ def training(folder: Path, images: int, boxes: int, classes: int) -> list:
 
 def photo(folder: Path, megapixels: int) -> list:
     side = round(megapixels**0.5 * 1000)
-    repeated = np.tile(scene(), (side // SIZE[1] + 1, side // SIZE[0] + 1, 1))
+    repeated = np.tile(np.asarray(scene()), (side // SIZE[1] + 1, side // SIZE[0] + 1, 1))
     Image.fromarray(repeated[:side, :side]).save(folder / "a.jpg")
     return ["detect", folder / "a.jpg", "--out", folder / "out"]
 

@@ -64,7 +64,7 @@ assert not any(map(mmfloat.cli.main, {commands!r}))
 def commands_in(page):
     """Those in shell blocks, but not the summaries of usage."""
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)).replace("\\\n", "")
-    lines = [line for line in blocks.splitlines() if line.startswith("mmfloat ") and "[" not in line.split("#")[0]]
+    lines = [line for line in blocks.splitlines() if line.startswith("mmfloat ") and not re.search(r"[\[|]", line)]
     return [shlex.split(line, comments=True)[1:] for line in lines]
 
 

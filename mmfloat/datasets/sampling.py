@@ -91,7 +91,7 @@ class CanvasSampler(ABC):
         shown = clip_to(whole, target)
         size, ignored = sides(shown), np.concatenate([image.ignored for image in images])
         # Where cut objects are ignored, one that is larger than the canvas must still be learnt from what fits.
-        fitting = sides(whole).clip(max=self.canvas_size if self.ignore_cut else None)
+        fitting = sides(whole).clip(max=self.canvas_size if self.ignore_cut else np.inf)
         cut = area(shown) <= self.min_visible * fitting.prod(1)
         keep = ~ignored & ~cut & (size.min(1) > self.min_box_size) & (size.max(1) < MAX_ASPECT_RATIO * size.min(1))
         ignore = (ignored | (cut & self.ignore_cut)) & (area(shown) > 0)

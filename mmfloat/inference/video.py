@@ -11,6 +11,8 @@ import numpy as np
 from mmfloat.inference.pipeline import Frame
 
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
+# Before release 19, which needs Python 3.12, PyAV refuses a file for a tag that is not UTF-8.
+_LENIENT: dict = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 FRAME_MARK = "#"
 _MILLISECOND = Fraction(1, 1000)
 # A video that ends this much before its stated duration was cut off. Containers round.
@@ -36,7 +38,7 @@ def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
         # A file object and no protocols, since a playlist in disguise would make FFmpeg open other files and hosts.
         with (
             open(path, "rb") as file,
-            av.open(file, mode="r", options=_NO_PROTOCOLS, metadata_errors="replace") as container,
+            av.open(file, mode="r", options=_NO_PROTOCOLS, **_LENIENT) as container,
         ):
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"

@@ -102,7 +102,7 @@ def read_photo(name: str, path: str) -> Photo:
     if header.orientation not in _CLOCKWISE_TURNS:
         values["yaw"] = None
     elif values["yaw"] is not None:
-        values["roll"] = (values["roll"] or 0) - _CLOCKWISE_TURNS[header.orientation]
+        values["roll"] = (values["roll"] or 0.0) - _CLOCKWISE_TURNS[header.orientation]
     time = _time(camera.get(Base.DateTimeOriginal), name.rpartition("/")[2], exif.get(Base.DateTime))
     if time and (fraction := str(camera.get(Base.SubsecTimeOriginal)).strip("\0 ")).isdecimal():
         time += timedelta(seconds=float(f"0.{fraction}"))

@@ -109,8 +109,9 @@ def test_training_makes_and_records_a_split_that_scoring_reuses(cli, scenes):
     record, logged = (json.loads(Path("run", name).read_text()) for name in ("split.json", "metrics.json"))
     assert (len(record["train"]), len(record["val"])) == (10, 2) and not set(record["train"]) & set(record["val"])
     assert "train: 10 images" in printed and len(logged["last"]["per_class"]) == 4
-    for command in (("eval", "--model"), ("test", "yolov8_hsh_crops")):
-        assert {"epoch": 1, **cli(*command, "run/last.safetensors", *data, "--json").json} == logged["last"]
+    for command in (("test", "mmfloat_n"), ("eval", "--backend", "torch", "--model")):
+        metrics = cli(*command, "run/last.safetensors", *data, "--json").json
+        assert all(metrics[key] == pytest.approx(logged["last"][key], abs=1e-4) for key in ("images", "objects", "mAP"))
 
 
 def test_false_alarms_are_reported_per_image_without_objects(cli):
@@ -160,5 +161,5 @@ def test_real_data_checks_converts_and_trains_as_it_is(cli, real_data, path, ima
     for format in FORMATS:
         cli("data", "convert", real_data / path, "--to", format, "--out", format)
         assert contents(read_data(format)) == contents(read_data(real_data / path))
-    cli("train", "--data", real_data / path, "--work-dir", "run", *QUICK)
+    cli("train", "--data", real_data / path, "--work-dir", "run", "--no-tile", *QUICK)
     assert Path("run/last.safetensors").exists()

@@ -147,13 +147,14 @@ def test_a_cut_off_video_keeps_its_frames_and_is_named(cli):
 
 
 def test_odd_tags_and_sound_that_runs_on_are_no_damage():
-    with av.open("clip.mkv", "w", metadata_encoding="latin-1") as container:
-        container.metadata["title"] = "Caf\xe9"
+    with av.open("clip.mkv", "w") as container:
+        container.metadata["title"] = "Cafe"
         picture, sound = container.add_stream("libx264", rate=5), container.add_stream("pcm_s16le", 8000, layout="mono")
         picture.width, picture.height = 64, 64
         silence = av.AudioFrame.from_ndarray(np.zeros((1, 40_000), np.int16), "s16", "mono")
         silence.sample_rate = 8000
         container.mux(picture.encode(av.VideoFrame(64, 64)) + picture.encode() + sound.encode(silence))
+    Path("clip.mkv").write_bytes(Path("clip.mkv").read_bytes().replace(b"Cafe", b"Caf\xe9"))
     assert [frame.error for frame in read_video("clip.mkv", "clip.mkv", 1)] == [None]
 
 

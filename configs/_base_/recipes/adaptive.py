@@ -22,4 +22,4 @@ train_dataloader = dict(
 
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.005, weight_decay=0.05))
 
-default_hooks = dict(ema=dict(decay=0.997), false_alarms=dict(type="FalseAlarmHook"))
+default_hooks = dict(ema=dict(decay="run"), false_alarms=dict(type="FalseAlarmHook"))

@@ -8,13 +8,18 @@ from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
+SPANS_PER_RUN = 15
+
 
 @HOOKS.register_module()
 class WeightAverageHook(Hook):
-    """After update t, the average keeps `decay * (1 - exp(-t / ramp_updates))` of itself."""
+    """After update t, the average keeps `decay * (1 - exp(-t / ramp_updates))` of itself.
 
-    def __init__(self, decay: float = 0.9999, ramp_updates: float = 2000) -> None:
-        self.decay, self.ramp_updates = decay, ramp_updates
+    `decay='run'` averages over about the last fifteenth of the run, however long that is.
+    """
+
+    def __init__(self, decay: float | str = 0.9999, ramp_updates: float = 2000) -> None:
+        self.decay, self.ramp_updates = None if decay == "run" else float(decay), ramp_updates
         self.updates = 0
         self.average: dict[str, torch.Tensor] = {}
 
@@ -27,7 +32,10 @@ class WeightAverageHook(Hook):
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if runner.optim_wrapper.should_update():
             self.updates += 1
-            keep = self.decay * (1 - math.exp(-self.updates / self.ramp_updates))
+            decay = self.decay
+            if decay is None:
+                decay = max(1 - SPANS_PER_RUN * runner.optim_wrapper.accumulation / runner.max_iters, 0)
+            keep = decay * (1 - math.exp(-self.updates / self.ramp_updates))
             torch._foreach_lerp_(list(self.average.values()), list(self._live.values()), 1 - keep)
 
     def after_train_epoch(self, runner: Any) -> None:
