@@ -39,6 +39,7 @@ def sliced(model: str, photos: list[str], threshold: float, threads: int, mergin
     from sahi.models.base import DetectionModel
     from sahi.predict import get_sliced_prediction
     from sahi.prediction import ObjectPrediction
+    from sahi.utils.compatibility import fix_full_shape_list, fix_shift_amount_list
 
     from mmfloat import Detector
 
@@ -53,7 +54,8 @@ def sliced(model: str, photos: list[str], threshold: float, threads: int, mergin
             self, shift_amount_list: Any = None, full_shape_list: Any = None
         ) -> None:
             found = self._original_predictions
-            place = {"shift_amount": shift_amount_list, "full_shape": full_shape_list, "category_name": "litter"}
+            shift, shape = fix_shift_amount_list(shift_amount_list)[0], fix_full_shape_list(full_shape_list)[0]
+            place = {"shift_amount": shift, "full_shape": shape, "category_name": "litter"}
             rows = zip(found.boxes.tolist(), found.scores.tolist(), strict=True)
             self._object_prediction_list_per_image = [
                 [ObjectPrediction(box, 0, score=score, **place) for box, score in rows]

@@ -53,8 +53,7 @@ def mmfloat(folder: str) -> None:
     from mmfloat.engine.config import load_config
     from mmfloat.engine.runner import FloatRunner
 
-    # A run of this length would be compiled, which takes longer than the benchmark waits.
-    settings = {"data.root": f"{folder}/coco", "work_dir": f"{folder}/runs/mmfloat", "train_cfg.compile": False}
+    settings = {"data.root": f"{folder}/coco", "work_dir": f"{folder}/runs/mmfloat"}
     _train_with_events(FloatRunner.from_cfg(load_config("ablations/hsh/a_yolov8n", settings)), "mAP")
 
 

@@ -21,7 +21,7 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     tiling.add_argument("--tile-scale", type=float, metavar="S", help="learn and score large images at this scale")
     tiling.add_argument("--no-tile", action="store_true", help="shrink large images whole instead")
     parser.add_argument(
-        "--compile", action=argparse.BooleanOptionalAction, help="use torch.compile (default: in long runs on a CPU)"
+        "--compile", action="store_true", default=None, help="use torch.compile, and CUDA graphs on a GPU"
     )
     parser.add_argument(
         "--group-by",

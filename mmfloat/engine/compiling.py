@@ -1,4 +1,4 @@
-"""`torch.compile` for the training step, in runs that are long enough to repay it."""
+"""`torch.compile` for the training step. It is opt-in: on a CPU it gains nothing, and on a GPU it is untried."""
 
 import os
 from typing import Any
@@ -7,15 +7,6 @@ import torch
 from torch import nn
 
 from mmfloat.files import cache_folder
-
-# Either is about a quarter of an hour on two cores, where compiling takes a minute or two.
-LONG_RUN_PIXELS, LONG_RUN_MINUTES = 8e9, 15
-
-
-def repays_compiling(device: torch.device, pixels: float, minutes: float | None) -> bool:
-    """Never on a GPU, where the compiled step has yet to be tried."""
-    is_long = minutes >= LONG_RUN_MINUTES if minutes else pixels >= LONG_RUN_PIXELS
-    return is_long and device.type == "cpu"
 
 
 def _keep_kernels() -> None:

@@ -8,7 +8,7 @@ from mmengine.dist import broadcast
 from mmengine.runner import EpochBasedTrainLoop
 from mmyolo.registry import LOOPS
 
-from mmfloat.engine.compiling import compile_for_training, compiler_problem, repays_compiling
+from mmfloat.engine.compiling import compile_for_training, compiler_problem
 from mmfloat.engine.time_budget import TimeBudget, validation_seconds
 from mmfloat.errors import UserError
 
@@ -30,13 +30,10 @@ class FloatTrainLoop(EpochBasedTrainLoop):
         max_epochs: int,
         val_interval: int = 1,
         minutes: float | None = None,
-        compile: bool | None = None,
+        compile: bool = False,
     ) -> None:
         super().__init__(runner, dataloader, max_epochs, val_interval=val_interval)
         self.budget = TimeBudget(minutes) if minutes else None
-        if compile is None:
-            pixels = self.max_iters * self.dataloader.batch_size * self.dataloader.sampler.canvas_size**2
-            compile = repays_compiling(self.dataloader.device, pixels, minutes)
         self.compiles = compile
         self.validation_seconds = 0.0  # of the latest one
 

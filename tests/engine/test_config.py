@@ -69,7 +69,9 @@ def test_overrides_that_would_do_nothing_are_refused(cli, option, words):
     ],
 )
 def test_values_that_a_component_rejects_end_in_a_message(cli, scenes, option):
-    assert "cannot be built" in cli("train", "yolov8_hsh_crops", "--data", scenes, "--cfg-options", option, status=1).err
+    assert (
+        "cannot be built" in cli("train", "yolov8_hsh_crops", "--data", scenes, "--cfg-options", option, status=1).err
+    )
 
 
 def test_an_override_may_set_what_the_config_leaves_at_its_default():
