@@ -53,8 +53,8 @@ def write_mosaics(images: list[LabelledImage], folder: Path) -> list[LabelledIma
     return mosaics
 
 
-def python_calls(model: str, photos: list[str]) -> float:
-    detector = Detector(model)
+def python_calls(model: str, photos: list[str], tile: bool | None = None) -> float:
+    detector = Detector(model, tile=tile)
     detector(photos[0])
     started = time.perf_counter()
     for photo in photos:
@@ -114,8 +114,15 @@ def compare_tiling(model: Path, mosaics: list[LabelledImage]) -> None:
     def score(found: list[Detections]) -> str:
         return f"{evaluate(mosaics, ['litter'], found, max_detections=10_000).metrics['mAP']:.3f}"
 
-    ours = in_process("benchmarks.detect", "python_calls", model, paths)
-    rows = [["mmfloat", f"{ours:.2f}", "", score(list(map(Detector(model, score_threshold=MOSAIC_FLOOR), paths)))]]
+    ours = in_process("benchmarks.detect", "python_calls", model, paths, True)
+    rows = [
+        [
+            "mmfloat",
+            f"{ours:.2f}",
+            "",
+            score(list(map(Detector(model, score_threshold=MOSAIC_FLOOR, tile=True), paths))),
+        ]
+    ]
     nms = {"postprocess_type": "NMS", "postprocess_match_metric": "IOU"}
     for name, count, merging in (("its defaults, 1 thread", 1, {}), (f"NMS, {threads} threads", threads, nms)):
         seconds = in_process(PEERS, "sliced", model, paths[:1], threshold, count, merging)[0]

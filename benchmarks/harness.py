@@ -28,7 +28,11 @@ def timed(*command: Any, environment: dict[str, str] | None = None) -> tuple[flo
     """The seconds that a command takes, and what it prints."""
     started = time.perf_counter()
     done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=os.environ | QUIET | (environment or {})
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        timeout=3600,
+        env=os.environ | QUIET | (environment or {}),
     )
     if done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")

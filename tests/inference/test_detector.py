@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
 from mmfloat.inference.model_file import read_model
 from mmfloat.inference.model_info import SHIPPED_MODEL
 from mmfloat.inference.pipeline import Frame, Pipeline
+from mmfloat.inference.runtimes import import_runtime
 from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.selection import Selection
@@ -184,3 +186,20 @@ def test_the_shipped_model_scores_alike_on_every_back_end(cli, real_data):
     for backend in ("openvino", "onnxruntime"):
         for precision in ("float32", "auto"):
             assert score("--backend", backend, "--precision", precision) == pytest.approx(reference, abs=0.003)
+
+
+def test_no_two_threads_hand_openvino_their_inputs_at_once(monkeypatch):
+    """In a new process, that can deadlock."""
+    requests, inside, most = import_runtime("openvino").InferRequest, [], []
+    start = requests.start_async
+
+    def slow_start(*arguments, **named):
+        inside.append(1)
+        time.sleep(0.02)
+        most.append(len(inside))
+        start(*arguments, **named)
+        inside.pop()
+
+    monkeypatch.setattr(requests, "start_async", slow_start)
+    frames = (Frame("", pixels=np.zeros((32, 1024, 3), np.uint8)) for _ in range(6))
+    assert len(list(Detector(backend="openvino", threads=2).pipeline.run(frames))) == 6 and max(most) == 1

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class OnnxRuntimeBackend:
 
     def __init__(self, graph: bytes, precision: str, threads: int) -> None:
         self.precision, self.threads, self.streams = precision, threads, min(threads, MAX_STREAMS)
-        self._graph = graph
+        self._graph, self._has_run = graph, False
         self._sessions: dict[int, Any] = {}
         self._lock = threading.Lock()
 
@@ -36,5 +37,8 @@ class OnnxRuntimeBackend:
         # Calls share the session's pool, and each adds its own thread.
         session = self._session(self.threads if alone else self.threads - self.streams + 1)
         inputs = {"canvases": canvas[None], "floor": np.array([floor], np.float32)}
-        boxes, scores = session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
+        # The first call goes alone, for the reason given in OpenVINO's back end.
+        with nullcontext() if self._has_run else self._lock:
+            boxes, scores = session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
+            self._has_run = True
         return [(boxes[0], scores[0])]

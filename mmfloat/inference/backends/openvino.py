@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -57,13 +56,14 @@ class OpenVinoBackend:
     def __call__(self, canvases: Sequence[np.ndarray], floor: float, alone: bool = False) -> list[Outputs]:
         (canvas,) = canvases
         compiled, idle = self._compile(canvas.shape, alone)
-        request = None
-        with suppress(IndexError):
-            request = idle.pop()
-        request = request or compiled.create_infer_request()
-        inputs = [canvas[None], np.array([floor], np.float32)][: len(compiled.inputs)]
-        request.start_async(inputs, share_inputs=True)
+        inputs = [canvas[None], np.array([floor], np.float32)]
+        # Only waiting is done side by side. OpenVINO's bindings set up C++ statics on first use and let go of the GIL
+        # meanwhile, so that a second thread in the same call deadlocks.
+        with self._lock:
+            request = idle.pop() if idle else compiled.create_infer_request()
+            request.start_async(inputs[: len(compiled.inputs)], share_inputs=True)
         request.wait()
-        boxes, scores = (tensor.data[0].copy() for tensor in request.output_tensors)
-        idle.append(request)
+        with self._lock:
+            boxes, scores = (tensor.data[0].copy() for tensor in request.output_tensors)
+            idle.append(request)
         return [(boxes, scores)]
