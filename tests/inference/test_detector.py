@@ -182,7 +182,7 @@ def test_the_shipped_model_scores_alike_on_every_back_end(cli, real_data):
         return cli("eval", "--data", real_data / "jakarta", "--json", *options).json["mAP"]
 
     reference = score("--backend", "torch")
-    assert reference > 0.34 and SHIPPED_MODEL.stat().st_size < 8e6
+    assert reference > 0.345 and SHIPPED_MODEL.stat().st_size < 8e6
     for backend in ("openvino", "onnxruntime"):
         for precision in ("float32", "auto"):
             assert score("--backend", backend, "--precision", precision) == pytest.approx(reference, abs=0.003)
