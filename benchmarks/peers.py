@@ -54,8 +54,9 @@ def sliced(model: str, photos: list[str], threshold: float, threads: int, mergin
             self, shift_amount_list: Any = None, full_shape_list: Any = None
         ) -> None:
             found = self._original_predictions
-            shift, shape = fix_shift_amount_list(shift_amount_list)[0], fix_full_shape_list(full_shape_list)[0]
-            place = {"shift_amount": shift, "full_shape": shape, "category_name": "litter"}
+            shifts: Any = fix_shift_amount_list(shift_amount_list)
+            shapes: Any = fix_full_shape_list(full_shape_list)
+            place = {"shift_amount": shifts[0], "full_shape": shapes[0], "category_name": "litter"}
             rows = zip(found.boxes.tolist(), found.scores.tolist(), strict=True)
             self._object_prediction_list_per_image = [
                 [ObjectPrediction(box, 0, score=score, **place) for box, score in rows]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmfloat.errors import UserError
+from mmfloat.inference.backends import BACKENDS, PRECISIONS
 
 if TYPE_CHECKING:
     from mmfloat import Detector
@@ -49,10 +50,10 @@ def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False,
         "--tile", action=argparse.BooleanOptionalAction, help="default: tile images over 2.5 times the model's input"
     )
     group.add_argument("--tile-scale", type=float, metavar="S", help="resize by S before tiling (default: the model's)")
-    group.add_argument("--backend", choices=("auto", "openvino", "onnxruntime", "torch", "cuda-graphs"), default="auto")
+    group.add_argument("--backend", choices=BACKENDS, default="auto")
     group.add_argument(
         "--precision",
-        choices=("auto", "float32", "bfloat16", "int8"),
+        choices=PRECISIONS,
         default="float32" if scoring else "auto",
         help="'auto' is the fastest that costs no accuracy (default: %(default)s)",
     )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
@@ -31,8 +30,7 @@ class FloatDataset:
     def __getitem__(self, index: int) -> dict[str, Any]:
         image = self.images[index]
         views = Views.plan((image.width, image.height), self.img_scale, self.tiling)
-        pixels = read_image(image.path, views.scaled_wh)
-        canvases = np.stack([views.canvas(pixels, view) for view in range(len(views))])
+        canvases = views.canvases(read_image(image.path, views.scaled_wh))
         sample = DetDataSample(
             metainfo={
                 "img_id": index,
@@ -44,7 +42,7 @@ class FloatDataset:
         labelled = InstanceData(bboxes=torch.from_numpy(image.boxes), labels=torch.from_numpy(image.labels))
         ignored = torch.from_numpy(image.ignored)
         sample.gt_instances, sample.ignored_instances = labelled[~ignored], labelled[ignored]
-        return {"inputs": torch.from_numpy(canvases).permute(0, 3, 1, 2), "data_samples": sample}
+        return {"inputs": torch.from_numpy(canvases), "data_samples": sample}
 
 
 class FrameBatches:

@@ -80,3 +80,7 @@ class Views:
         canvas = np.full((*self.canvas_wh[::-1], 3), PAD_VALUE, np.uint8)
         canvas[y1:y2, x1:x2] = part
         return canvas
+
+    def canvases(self, scaled_pixels: np.ndarray) -> np.ndarray:
+        """All of them, as (views, 3, H, W)."""
+        return np.stack([self.canvas(scaled_pixels, index) for index in range(len(self))]).transpose(0, 3, 1, 2)

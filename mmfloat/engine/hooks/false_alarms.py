@@ -44,8 +44,7 @@ class FalseAlarmHook(Hook):
     def _search(detector: Any, frames: Any, index: int, img_scale: int) -> np.ndarray:
         pixels, labelled = torch.as_tensor(frames.pixels(index)).cpu().numpy(), frames.boxes[index]
         views = Views.plan(frames.sizes_wh[index], img_scale, Tiling(enabled=True))
-        canvases = torch.from_numpy(np.stack([views.canvas(pixels, view) for view in range(len(views))]))
-        inputs = detector.data_preprocessor.normalised(canvases.permute(0, 3, 1, 2))
+        inputs = detector.data_preprocessor.normalised(torch.from_numpy(views.canvases(pixels)))
         boxes = detector.search(inputs, views, Selection(MIN_SCORE, 0.3, len(labelled) + PER_FRAME)).boxes
         alarms = boxes[~intersection(boxes[:, None], labelled).any(1)][:PER_FRAME]
         return np.column_stack([np.full(len(alarms), index), alarms])

@@ -1,12 +1,13 @@
 """What runs a network: PyTorch, OpenVINO or ONNX Runtime."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
+if TYPE_CHECKING:  # `mmfloat --help` reads the names below, and should not wait for NumPy
+    import numpy as np
 
 # One canvas's boxes (P, 4) and scores (P, classes).
-Outputs = tuple[np.ndarray, np.ndarray]
+Outputs = tuple["np.ndarray", "np.ndarray"]
 
 BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda-graphs")
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -20,5 +21,5 @@ class Backend(Protocol):
     batch_size: int  # canvases in one call
     streams: int  # calls at once
 
-    def __call__(self, canvases: Sequence[np.ndarray], floor: float, alone: bool = False) -> list[Outputs]:
+    def __call__(self, canvases: Sequence["np.ndarray"], floor: float, alone: bool = False) -> list[Outputs]:
         """The outputs may leave out what scores under `floor`. `alone` gives this call all the threads."""
