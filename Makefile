@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-.venv/installed: setup.py pyproject.toml requirements/runtime.txt requirements/tests.txt
+.venv/installed: setup.py pyproject.toml requirements/runtime.txt requirements/optional.txt requirements/tests.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[tests]"
 	touch $@
@@ -19,4 +19,4 @@ lint: install
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal

@@ -18,7 +18,11 @@ CONFIG_PACKAGES = sorted(
 setup(
     packages=find_packages(include=["mmfloat", "mmfloat.*"]) + CONFIG_PACKAGES,
     package_dir={"mmfloat": "mmfloat", "mmfloat.configs": "configs"},
-    package_data={"mmfloat": ["weights/*.safetensors"], "mmfloat.survey": ["page/*", "page/leaflet/*"]},
+    package_data={
+        "mmfloat": ["weights/*.safetensors"],
+        "mmfloat.survey": ["page/*"],
+        "mmfloat.reports": ["assets/*", "assets/leaflet/*"],
+    },
     install_requires=requirements("runtime"),
-    extras_require={"tests": requirements("tests")},
+    extras_require={"optional": requirements("optional"), "tests": requirements("tests") + requirements("optional")},
 )

@@ -19,6 +19,7 @@ from PIL import Image
 
 from mmfloat.datasets.formats import coco
 from mmfloat.datasets.labels import LabelledImage
+from mmfloat.media.typesetting import markdown_table
 
 SIZE = (96, 64)
 BOXES = 10
@@ -27,7 +28,7 @@ FORMATS = ("coco", "yolo", "voc", "csv")
 # Reading as training does it, and how much of that the label files take before any image is opened.
 READ = """
 import sys, time
-from mmfloat.datasets import reading
+from mmfloat.datasets.formats import reading
 root, format = sys.argv[1:]
 reader, started = reading.READERS[format], time.perf_counter()
 parse = reader.read
@@ -89,8 +90,7 @@ def main() -> None:
     if args.generate:
         return generate(args.generate, args.images[0])
 
-    print("| Format | Images | Labels parsed, s | Read with image headers, s | Whole check, s | Its peak, MB |")
-    print("|---|---|---|---|---|---|")
+    rows = []
     for count in args.images:
         with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as out:
             # In a process of its own, since children inherit their parent's peak memory.
@@ -101,8 +101,10 @@ def main() -> None:
                 assert boxes == count * BOXES
                 options = ("--format", format, "--out", f"{out}/{format}")
                 seconds, peak, _ = measure("-m", "mmfloat", "data", "check", root, *options)
-                cells = f"{parse_seconds:.1f} | {read_seconds:.1f} | {seconds:.1f} | {peak:.0f}"
-                print(f"| {format} | {count:,} | {cells} |", flush=True)
+                times = (f"{each:.1f}" for each in (parse_seconds, read_seconds, seconds))
+                rows.append([format, f"{count:,}", *times, f"{peak:.0f}"])
+    headings = ["Format", "Images", "Labels parsed, s", "Read with image headers, s", "Whole check, s", "Its peak, MB"]
+    print(markdown_table(headings, rows))
 
 
 if __name__ == "__main__":

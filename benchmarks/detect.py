@@ -12,12 +12,12 @@ from PIL import Image
 
 from benchmarks.harness import MMFLOAT, call_of, in_process, print_table, timed
 from mmfloat import Detector
+from mmfloat.datasets.formats.reading import read_data
 from mmfloat.datasets.labels import LabelledImage
-from mmfloat.datasets.reading import read_data
 from mmfloat.evaluation.scoring import evaluate
 from mmfloat.inference.model_info import SHIPPED_MODEL, read_info
-from mmfloat.inference.pipeline import available_threads
 from mmfloat.ops.detections import Detections
+from mmfloat.threads import available_threads
 
 PEERS = "benchmarks.peers"
 REPEATS = 10  # of the frames, in the folder that `mmfloat detect` is timed on

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from mmfloat.datasets.scenes import CLASSES
+from mmfloat.geo.pose import POSE_FIELDS, Pose
 from mmfloat.inference.outputs import DETECTION_COLUMNS, detection_rows
+from mmfloat.media.tables import table_writer
 from mmfloat.ops.detections import Detections
-from mmfloat.survey.photo import POSE_FIELDS, Photo, Pose
-from mmfloat.tables import table_writer
+from mmfloat.survey.photo import Photo
 
 METRES_PER_DEGREE = 111_000
 

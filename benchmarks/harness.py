@@ -12,7 +12,8 @@ from contextlib import suppress
 from typing import Any
 
 import psutil
-from prettytable import PrettyTable, TableStyle
+
+from mmfloat.media.typesetting import markdown_table
 
 # The peers would otherwise download, install and report things.
 QUIET = {
@@ -74,7 +75,4 @@ def in_process(module: str, function: str, *arguments: Any) -> Any:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = PrettyTable(list(columns), align="l")
-    table.set_style(TableStyle.MARKDOWN)
-    table.add_rows([list(row) for row in rows])
-    print(f"\n{table}", flush=True)
+    print(f"\n{markdown_table(columns, rows)}", flush=True)

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.harness import print_table
 from mmfloat import Detector
-from mmfloat.datasets.images import read_image
-from mmfloat.datasets.reading import read_data
+from mmfloat.datasets.formats.reading import read_data
 from mmfloat.evaluation.scoring import MAX_DETECTIONS, evaluate
-from mmfloat.inference.pipeline import Frame
+from mmfloat.media.frames import Frame
+from mmfloat.media.images import read_image
 from mmfloat.ops.placement import round_up
 
 

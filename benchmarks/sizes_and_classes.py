@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.harness import MMFLOAT, print_table, timed
 from mmfloat.datasets.scenes import CLASSES, write_scenes
-from mmfloat.inference.pipeline import available_threads
+from mmfloat.threads import available_threads
 
 FREQUENCIES = np.array([50, 20, 8, 3, 1])
 BANDS = ("small", "medium", "large")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import MMFLOAT, call_of, print_table, timed, watched
 from benchmarks.trainers import BATCH, EVENT
-from mmfloat.inference.pipeline import available_threads
+from mmfloat.threads import available_threads
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ def _train_with_events(runner: Any, key: str) -> None:
 
 
 def mmfloat(folder: str) -> None:
-    from mmfloat.engine.config import load_config
+    from mmfloat.engine.config.loading import load_config
     from mmfloat.engine.runner import FloatRunner
 
     settings = {"data.root": f"{folder}/coco", "work_dir": f"{folder}/runs/mmfloat"}
@@ -61,9 +61,9 @@ def mmyolo(folder: str) -> None:
     from mmengine import Config
     from mmengine.runner import Runner
 
-    from mmfloat import upstream
+    from mmfloat.upstream import prepare
 
-    upstream.prepare()
+    prepare()
     Path(path := f"{folder}/stock.py").write_text("_base_ = 'mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py'\n")
     cfg = Config.fromfile(path)
     labels = json.loads(Path(folder, "coco/annotations/instances_train.json").read_bytes())

@@ -9,6 +9,10 @@ class UserError(Exception):
     """Its message names the file, the value and the fix. The command line prints it without a traceback."""
 
 
+class UnknownPartError(UserError):
+    """A model file names a part of a network whose code is not imported."""
+
+
 @contextmanager
 def building(what: str) -> Iterator[None]:
     """A constructor that rejects its settings is reporting a mistake in a config."""

@@ -5,10 +5,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 import mmfloat.engine  # noqa: F401
 from mmfloat.cli import main
 from mmfloat.datasets.scenes import write_scenes
+from mmfloat.threads import available_threads
+from tests import probes  # noqa: F401
 from tests.helpers import QUICK
 
 
@@ -20,6 +23,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["MMFLOAT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_configure():
+    """Each of xdist's workers, and whatever it starts, keeps to its share of the cores."""
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        threads = max(available_threads() // int(workers), 1)
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+        torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from mmfloat.datasets.labels import LabelledImage
-from mmfloat.engine.config import load_config
+from mmfloat.datasets.sampling.batches import sample_rng
+from mmfloat.engine.config.loading import load_config
 from mmfloat.engine.runner import FloatRunner
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.targets import Targets
@@ -42,9 +43,18 @@ def targets_of(boxes, labels=None, regions=None):
     return Targets.from_images(boxes, labels, regions, CPU)
 
 
+def plan_of(sampler, epoch, number):
+    return sampler.plan(epoch, number, sample_rng(0, epoch, number))
+
+
 def make_runner(config, data, overrides=None, folder="run"):
     settings = {"data.root": str(data), "work_dir": str(folder), "img_scale": 64, "batch_size": 4, "max_epochs": 1}
     return FloatRunner.from_cfg(load_config(config, settings | (overrides or {})))
+
+
+def child(text, base="mmfloat::mmfloat_n.py", name="child.py"):
+    Path(name).write_text(f"_base_ = {base!r}\n{text}\n")
+    return name
 
 
 def read_rows(path):

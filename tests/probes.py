@@ -33,6 +33,7 @@ class Probe(Hook):
 
     def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
         groups, model = runner.optim_wrapper.optimizer.param_groups, runner.detector
+        sampler = getattr(runner.train_dataloader, "sampler", None)
         state = {
             "iter": runner.iter,
             "epoch": runner.epoch,
@@ -40,7 +41,7 @@ class Probe(Hook):
             "momentum": groups[0].get("momentum"),
             "drop_path": [module.rate.item() for module in model.modules() if isinstance(module, ScheduledDropPath)],
             "wiou_mean": float(getattr(model.bbox_head.loss_bbox, "running_mean", 0)),
-            "windows": len(runner.train_dataloader.sampler.windows(runner.epoch, 0, np.random.default_rng(0))),
+            "windows": sampler and len(sampler.windows(runner.epoch, 0, np.random.default_rng(0))),
             "pixels": data_batch["inputs"].sum().item(),
             "weights": sum(parameter.detach().double().abs().sum().item() for parameter in model.parameters()),
         }

@@ -14,7 +14,8 @@ import pytest
 from mmfloat.cli import build_parser
 from tests.helpers import QUICK, ROOT
 
-LAYERS = ["cli", "survey", "engine", "inference", "evaluation", "datasets", "models", "ops"]
+LAYERS = ["cli", "survey", "reports", "studies", "engine", "inference", "evaluation", "datasets", "models", "geo"]
+LAYERS += ["media", "ops", "upstream"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -53,12 +54,12 @@ def test_the_wheel_trains_by_name_serves_as_a_base_detects_and_surveys(scenes, t
         ["survey", str(scenes / "val")],
     ]
     code = f"""
-import mmfloat.cli, mmfloat.upstream
-assert mmfloat.upstream.CONFIG_ROOT.is_relative_to({str(site)!r})
+import mmfloat.cli, mmfloat.upstream.configs
+assert mmfloat.upstream.configs.CONFIG_ROOT.is_relative_to({str(site)!r})
 assert not any(map(mmfloat.cli.main, {commands!r}))
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(site)}, check=True)
-    assert (site / "mmfloat/survey/page/leaflet/LICENSE").exists() and Path("work_dirs/survey/report.html").exists()
+    assert (site / "mmfloat/reports/assets/leaflet/LICENSE").exists() and Path("work_dirs/survey/report.html").exists()
 
 
 def commands_in(page):
@@ -95,3 +96,16 @@ def test_the_commands_that_a_page_shows_run(cli, scenes, page):
         if "--minutes" in command:  # cut short
             command = [*command[: command.index("--minutes")], *QUICK]
         cli(*command)
+
+
+def test_hooks_name_the_runners_type_and_registered_parts_say_what_they_are():
+    from mmyolo import registry
+
+    found = [each for kind in vars(registry).values() for each in getattr(kind, "module_dict", {}).values()]
+    own = [each for each in found if each.__module__.startswith("mmfloat.")]
+    assert len(own) > 50 and not [each for each in own if not (each.__doc__ or "").strip().endswith(".")]
+    methods = [
+        method for each in own if each.__module__.startswith("mmfloat.engine.hooks") for method in vars(each).values()
+    ]
+    hints = [hint for method in methods if (hint := getattr(method, "__annotations__", {}).get("runner"))]
+    assert len(hints) > 20 and set(hints) == {"FloatRunner"}

@@ -10,13 +10,13 @@ import torch
 from mmengine import Config, DefaultScope
 from mmengine.optim import OptimWrapper
 
-from mmfloat import upstream
-from mmfloat.engine.config import shipped_configs
+from mmfloat.engine.config.loading import shipped_configs
 from mmfloat.errors import UserError
 from mmfloat.models.build import build_detector
+from mmfloat.upstream import compiled_ops, convs, opencv
 from tests.helpers import ROOT
 
-LITE = pytest.mark.skipif(not isinstance(sys.modules["mmcv._ext"], upstream._MissingOps), reason="mmcv is compiled")
+LITE = pytest.mark.skipif(not isinstance(sys.modules["mmcv._ext"], compiled_ops._MissingOps), reason="mmcv is compiled")
 
 
 def test_mmcv_nms_works():
@@ -40,7 +40,7 @@ def test_a_compiled_mmcv_is_left_alone(monkeypatch, tmp_path):
     (tmp_path / "_ext.py").write_text("compiled = True")
     monkeypatch.delitem(sys.modules, "mmcv._ext")
     monkeypatch.setattr(mmcv, "__path__", [str(tmp_path)])
-    upstream.provide_mmcv_ops()
+    compiled_ops.provide_mmcv_ops()
     assert importlib.import_module("mmcv._ext").compiled is True
 
 
@@ -50,13 +50,13 @@ def test_a_missing_libgl_is_explained(monkeypatch):
 
     monkeypatch.setattr(importlib, "import_module", fail)
     with pytest.raises(UserError, match="apt-get install libgl1"):
-        upstream.import_opencv()
+        opencv.import_opencv()
 
 
 def test_strided_pointwise_convs_are_split_without_changing_their_values():
     model, x = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1, stride=2)), torch.randn(2, 3, 9, 8)
     expected = model(x)
-    upstream.split_strided_pointwise_convs(model)
+    convs.split_strided_pointwise_convs(model)
     assert model[0].stride == (1, 1)
     torch.testing.assert_close(model(x), expected)
 
@@ -90,8 +90,8 @@ def test_the_wheel_is_pure_python_and_ships_every_config(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("mmfloat-*-py3-none-any.whl")
     zipfile.ZipFile(wheel).extractall("installed")
-    code = "from mmfloat.engine import config as c; "
-    code += "print(c.find_config('yolow_flow'), len(list(map(c.load_config, c.shipped_configs()))))"
+    code = "from mmfloat.engine.config import loading as c; "
+    code += "print(c.find_config('yolow_flow'), len(list(map(c.read_config, c.shipped_configs()))))"
     printed = subprocess.run([sys.executable, "-c", code], cwd="installed", check=True, capture_output=True, text=True)
     assert printed.stdout.split() == [
         str(tmp_path / "installed/mmfloat/configs/yolow_flow.py"),

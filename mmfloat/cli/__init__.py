@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from mmfloat import __version__
-from mmfloat.cli import ablate, data, demo, detect, evaluate, export, info, quantise, survey, test, train
+from mmfloat.cli import ablate, compare, data, demo, detect, evaluate, export, info, quantise, run, survey, test, train
 from mmfloat.errors import UserError
 
 COMMANDS = {
@@ -24,7 +24,9 @@ COMMANDS = {
     "quantise": quantise,
     "info": info,
     "ablate": ablate,
+    "compare": compare,
     "data": data,
+    "run": run,
 }
 
 

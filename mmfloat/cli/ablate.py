@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from mmfloat.cli import train
-from mmfloat.cli.common import Result, add_json, add_run_options, positive
+from mmfloat.cli.common import Result, add_json, add_run_options, cfg_options, positive
 from mmfloat.errors import UserError, suggest
 from mmfloat.files import sole_writer
 
@@ -25,16 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Result:
     from mmfloat.engine import hardware
-    from mmfloat.engine.ablation import report
-    from mmfloat.engine.ablation.scheduler import train_rows
-    from mmfloat.engine.ablation.study import find_study, plan_study
-    from mmfloat.engine.ablation.summary import summarise
+    from mmfloat.studies import report
+    from mmfloat.studies.scheduler import train_rows
+    from mmfloat.studies.study import find_study, plan_study
+    from mmfloat.studies.summary import summarise
 
     configs = {path.stem: path for path in find_study(args.study)}
     for name in args.rows or ():
         if name not in configs:
             raise UserError(f"The study '{args.study}' has no row '{name}'. {suggest(name, configs)}")
-    changes = train.recipe_overrides(args) | ({"val_evaluator.protocol": args.protocol} if args.protocol else {})
+    changes = cfg_options(args) | train.recipe_flags(args)
+    if args.protocol:
+        changes["val_evaluator.protocol"] = args.protocol
     changes.pop("work_dir", None)
     folder = Path(args.work_dir or Path("work_dirs", f"study_{Path(args.study).resolve().name}"))
     chosen = [configs[name] for name in dict.fromkeys(args.rows or configs)]

@@ -39,10 +39,13 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False, model_group: Any = None) -> None:
-    (model_group or parser).add_argument(
-        "--model", type=Path, metavar="FILE", help="a .safetensors, .onnx or .xml file (default: the shipped model)"
+def add_model(parser: Any) -> None:
+    parser.add_argument(
+        "--model", type=Path, metavar="FILE", help="a model file, a checkpoint or an export (default: the shipped one)"
     )
+
+
+def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False) -> None:
     group = parser.add_argument_group("running the model")
     if not scoring:
         group.add_argument("--score-threshold", type=float, metavar="T", help="default: the model's own, of best F1")
@@ -58,11 +61,26 @@ def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False,
         help="'auto' is the fastest that costs no accuracy (default: %(default)s)",
     )
     group.add_argument("--threads", type=positive, metavar="N", help="default: all cores")
+    add_imports(group)
+
+
+def add_imports(parser: Any) -> None:
+    parser.add_argument(
+        "--imports", nargs="+", default=[], metavar="MODULE", help="that register a network's own parts"
+    )
+
+
+def import_own_parts(args: argparse.Namespace) -> None:
+    if args.imports:
+        from mmfloat.engine.config.loading import import_modules
+
+        import_modules(args.imports)
 
 
 def open_detector(args: argparse.Namespace, **settings: Any) -> "Detector":
     from mmfloat import Detector
 
+    import_own_parts(args)
     names = ("score_threshold", "tile", "tile_scale", "backend", "precision", "threads")
     return Detector(args.model, **{name: value for name, value in vars(args).items() if name in names} | settings)
 
@@ -106,6 +124,7 @@ def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> N
     add_reading_options(parser)
     if launcher:
         parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
+        parser.add_argument("--local-rank", "--local_rank", help=argparse.SUPPRESS)  # from torch.distributed.launch
 
 
 def _setting_value(text: str) -> Any:
@@ -124,22 +143,26 @@ def _setting_value(text: str) -> Any:
         raise UserError(f"The brackets in the --cfg-options value '{text}' do not match.") from error
 
 
-def overrides(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
-    """--cfg-options, then the run options and `flags` that were given, by dotted setting name."""
+def cfg_options(args: argparse.Namespace) -> dict[str, Any]:
     values = {}
     for option in args.cfg_options:
         key, separator, text = option.partition("=")
         if not separator:
             raise UserError(f"--cfg-options takes KEY=VALUE, not '{option}'.")
         values[key] = _setting_value(text)
-    values |= {f"data.{key}": value for key, value in reading_options(args).items()}
+    return values
+
+
+def run_flags(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
+    """The run options and `flags` that were given, by dotted setting name."""
     flags = {
+        **{f"data.{key}": value for key, value in reading_options(args).items()},
         "data.root": args.data,
         "img_scale": args.img_size,
         "work_dir": args.work_dir,
         "launcher": getattr(args, "launcher", None),
     } | flags
-    return values | {key: value for key, value in flags.items() if value is not None}
+    return {key: value for key, value in flags.items() if value is not None}
 
 
 def unused_folder(wanted: Path) -> Path:

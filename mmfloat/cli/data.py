@@ -39,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check(args: argparse.Namespace) -> Result:
     """Count, measure and draw the labels, and list every problem."""
-    from mmfloat.datasets import check
-    from mmfloat.datasets.describe import describe_problems, describe_report
-    from mmfloat.datasets.reading import inspect_data
+    from mmfloat.datasets.audit import check
+    from mmfloat.datasets.audit.describe import describe_problems, describe_report
+    from mmfloat.datasets.formats.reading import inspect_data
 
     folder = args.out or unused_folder(Path("work_dirs", "data_check"))
     require_empty(folder, "--out")
@@ -60,7 +60,9 @@ def _check(args: argparse.Namespace) -> Result:
     except OSError as error:  # as when run from inside a read-only data folder
         lines.append(f"No picture: {folder} cannot be written ({error.strerror}). Choose another with --out.")
     errors = len(data.errors)
-    lines.append(f"{errors} errors, {len(data.problems) - errors} warnings." + " Errors stop training." * bool(errors))
+    lines.append(f"{errors} errors, {len(data.problems) - errors} warnings.")
+    if errors:
+        lines[-1] += " Errors stop training."
     return Result("\n".join(lines), report, int(bool(errors)))
 
 
@@ -75,14 +77,14 @@ def _split(args: argparse.Namespace) -> Result:
 
 
 def _write(args: argparse.Namespace, shares: dict[str, float] | None = None) -> Result:
-    from mmfloat.datasets.describe import describe_data
-    from mmfloat.datasets.reading import read_data
-    from mmfloat.datasets.writing import check_destination, write_data
+    from mmfloat.datasets.audit.describe import describe_data
+    from mmfloat.datasets.formats.reading import read_data
+    from mmfloat.datasets.formats.writing import check_destination, write_data
 
     data = read_data(args.path, **reading_options(args))
     check_destination(data, args.out)
     if shares:
-        from mmfloat.datasets.splitting import resplit
+        from mmfloat.datasets.audit.splitting import resplit
 
         data = resplit(data, shares, args.seed, args.group_by)
     format = args.to or (data.format if data.format in WRITTEN_FORMATS else "coco")

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> Result:
         write_scenes(args.scenes_only, SCENES)
         return Result(f"Wrote {sum(SCENES.values())} generated scenes to {args.scenes_only}.")
 
-    from mmfloat.engine.config import load_config
+    from mmfloat.engine.config.loading import load_config
     from mmfloat.engine.runner import FloatRunner
 
     folder = args.work_dir or unused_folder(Path("work_dirs", "demo"))

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from mmfloat.cli.common import Result, add_detector_options, add_json, open_detector, positive, unused_folder
+from mmfloat.cli.common import Result, add_detector_options, add_json, add_model, open_detector, positive, unused_folder
 from mmfloat.files import sole_writer
 
 IF_INTERRUPTED = "The rows written so far are kept; images.csv lists the images that they cover."
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", choices=("coco", "yolo", "voc"), help="also write a data set, to correct")
     parser.add_argument("--every", type=positive, default=1, metavar="N", help="search every Nth frame of a video")
     parser.add_argument("--overwrite", action="store_true", help="replace the tables and pictures in DIR")
+    add_model(parser)
     add_detector_options(parser)
     add_json(parser)
 
@@ -34,7 +35,7 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
     from tqdm import tqdm
 
     from mmfloat.inference import outputs
-    from mmfloat.inference.sources import find_sources, frames_of
+    from mmfloat.media.sources import find_sources, frames_of
 
     started, sources = time.perf_counter(), find_sources(args.sources)
     detector = open_detector(args)
@@ -56,17 +57,21 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
             skipped[frame.name] = frame.error
             tqdm.write(f"mmfloat: skipped {frame.name}: {frame.error}", sys.stderr)
             continue
-        searched, tiled, tiles = searched + 1, tiled + (frame.tiles > 1), tiles + frame.tiles * (frame.tiles > 1)
+        searched += 1
+        if frame.tiles > 1:
+            tiled, tiles = tiled + 1, tiles + frame.tiles
         labels.update(frame.detections.labels.tolist())
 
     counts = {name: labels[label] for label, name in enumerate(detector.classes)}
     scale, img_scale = detector.pipeline.tiling.scale, detector.info.img_scale
+    tiling = f"None was tiled; the network's input is {img_scale} px."
+    if tiled:
+        tiling = f"Tiled: {tiled:,}, into {tiles:,} tiles of up to {img_scale} px at scale {scale:g}."
+    elif not detector.info.tile_scale:
+        tiling += " This model was trained on whole frames, so it tiles only with --tile."
     lines = [
         f"Images searched: {searched:,}, in {time.perf_counter() - started:.1f} s on {detector.describe()}.",
-        f"Tiled: {tiled:,}, into {tiles:,} tiles of up to {img_scale} px at scale {scale:g}."
-        if tiled
-        else f"None was tiled; the network's input is {img_scale} px."
-        + " This model was trained on whole frames, so it tiles only with --tile." * (not detector.info.tile_scale),
+        tiling,
         f"Detections with a score above {detector.score_threshold:.3g}:",
         *(f"  {name}: {count:,}" for name, count in counts.items()),
         *([f"Files that could not be read: {len(skipped):,}; {outputs.IMAGES} names them."] if skipped else []),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mmfloat.cli.common import (
     Result,
     add_detector_options,
+    add_model,
     add_reading_options,
     add_scoring_options,
     open_detector,
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, metavar="PATH", help="a data set's folder or label file")
     source = parser.add_mutually_exclusive_group()
-    add_detector_options(parser, scoring=True, model_group=source)
+    add_model(source)
+    add_detector_options(parser, scoring=True)
     source.add_argument("--predictions", type=Path, metavar="FILE", help="COCO results; needs no images")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder for plots and metrics.json")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder for tables, plots and metrics.json")
     add_scoring_options(parser)
     add_reading_options(parser)
 
@@ -34,7 +36,7 @@ def _detect(
 ) -> tuple["LabelledData", str, list["Detections"], float | None]:
     from tqdm import tqdm
 
-    from mmfloat.datasets.training_splits import with_recorded_splits
+    from mmfloat.datasets.audit.training_splits import with_recorded_splits
     from mmfloat.evaluation.scoring import MAX_DETECTIONS
 
     precision = "auto" if args.backend == "cuda-graphs" else args.precision
@@ -47,12 +49,12 @@ def _detect(
     progress = tqdm(detector.pipeline.on_labelled(images), total=len(images), unit="image", leave=False, disable=None)
     detections = list(progress)
     tiled = sum(detector.pipeline.tiling.applies_to((image.width, image.height), info.img_scale) for image in images)
-    print(f"Ran on {detector.describe()}." + f" Tiled {tiled} of {len(images)} images." * bool(tiled))
+    print(f"Ran on {detector.describe()}." + (f" Tiled {tiled} of {len(images)} images." if tiled else ""))
     return data, split, detections, info.score_threshold
 
 
 def run(args: argparse.Namespace) -> Result:
-    from mmfloat.datasets.reading import read_data
+    from mmfloat.datasets.formats.reading import read_data
     from mmfloat.evaluation.predictions import read_predictions
     from mmfloat.evaluation.scoring import MAX_DETECTIONS, evaluate
     from mmfloat.evaluation.table import metrics_table
@@ -74,9 +76,9 @@ def run(args: argparse.Namespace) -> Result:
         threshold,
     )
     if args.out:
-        from mmfloat.evaluation.plots import save_plots
+        from mmfloat.evaluation.plots import save_tables_and_plots
 
         args.out.mkdir(parents=True, exist_ok=True)
-        save_plots(evaluation, args.out, with_images=not args.predictions)
+        save_tables_and_plots(evaluation, args.out, with_images=not args.predictions)
         write_json(args.out / "metrics.json", evaluation.metrics)
     return Result(f"Split {split}. {metrics_table(evaluation.metrics)}", evaluation.metrics)

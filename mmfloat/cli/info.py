@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from mmfloat.engine.config import load_model_settings
+    from mmfloat.engine.config.loading import load_model_settings
     from mmfloat.models.build import build_detector, with_classes
     from mmfloat.models.cost import REFERENCE_SIZE, count_gflops, count_parameters
 

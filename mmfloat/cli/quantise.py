@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from mmfloat.datasets.reading import read_data
-    from mmfloat.datasets.training_splits import with_recorded_splits
+    from mmfloat.datasets.audit.training_splits import with_recorded_splits
+    from mmfloat.datasets.formats.reading import read_data
     from mmfloat.inference.model_info import read_info
 
     info = read_info(args.model)

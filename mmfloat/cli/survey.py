@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from mmfloat.cli.common import Result, add_detector_options, add_json, open_detector, unused_folder
+from mmfloat.cli.common import Result, add_detector_options, add_json, add_model, open_detector, unused_folder
 from mmfloat.errors import UserError
 
 _SETTINGS = {
@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--detections", type=Path, metavar="CSV", help="use these instead of running a model")
-    add_detector_options(parser, model_group=source)
+    add_model(source)
+    add_detector_options(parser)
     parser.add_argument("--poses", type=Path, metavar="CSV", help="image,lat,lon,height,yaw,pitch,roll,focal_35mm,time")
     for name, (unit, words) in _SETTINGS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=float, metavar=unit, help=words)

@@ -1,38 +1,56 @@
-"""Score trained weights with a config, on one process or several."""
+"""Score trained weights with a config, mmfloat's or a stock one, on one process or several."""
 
 import argparse
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
-from mmfloat.cli.common import Result, add_run_options, add_scoring_options, overrides
+from mmfloat.cli.common import Result, add_run_options, add_scoring_options, cfg_options, run_flags
+from mmfloat.errors import UserError
+from mmfloat.files import write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a file or a shipped config's name")
-    parser.add_argument("checkpoint", type=Path, help="a model file, or a run's checkpoint.pth")
+    parser.add_argument("checkpoint", type=Path, help="a model file or a checkpoint")
     add_run_options(parser)
     add_scoring_options(parser)
 
 
-def run(args: argparse.Namespace) -> Result:
-    from mmfloat.engine.config import load_config
-    from mmfloat.engine.runner import FloatRunner
-    from mmfloat.evaluation.plots import save_plots
-    from mmfloat.evaluation.table import metrics_table
-    from mmfloat.files import write_json
+def _test_stock(args: argparse.Namespace, cfg: Any, flags: dict[str, Any]) -> Result:
+    from mmfloat.engine.stock import stock_settings, test_stock
 
-    changes = overrides(
-        args,
-        {
-            "val_dataloader.dataset.split": args.split,
-            "val_evaluator.protocol": args.protocol,
-            "model.test_cfg.max_per_img": args.max_detections,
-        },
-    )
-    runner = FloatRunner.for_scoring(load_config(args.config, changes), args.checkpoint, changes)
-    metrics = runner.val()
+    if args.protocol:
+        raise UserError(f"{args.config} is a stock config, with its own evaluator. For --protocol, use 'mmfloat eval'.")
+    runner, metrics = test_stock(stock_settings(cfg, cfg_options(args), flags), args.checkpoint)
     if runner.rank:
         return Result()
+    figures = {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
+    write_json(path := Path(runner.log_dir, "metrics.json"), figures)
+    return Result(f"Metrics: {path}", figures)
+
+
+def run(args: argparse.Namespace) -> Result:
+    from mmfloat.engine.config.loading import overridden, read_config
+    from mmfloat.engine.config.resolving import is_own_config
+    from mmfloat.engine.evaluators import set_protocol
+    from mmfloat.engine.runner import FloatRunner
+    from mmfloat.evaluation.plots import save_tables_and_plots
+    from mmfloat.evaluation.table import metrics_table
+
+    flags = run_flags(
+        args, {"val_dataloader.dataset.split": args.split, "model.test_cfg.max_per_img": args.max_detections}
+    )
+    if not is_own_config(cfg := read_config(args.config)):
+        return _test_stock(args, cfg, flags)
+    cfg = overridden(cfg, changes := cfg_options(args) | flags)
+    if args.protocol:
+        set_protocol(cfg, args.protocol)
+    runner = FloatRunner.for_scoring(cfg, args.checkpoint, changes)
+    metrics = runner.val()
+    if runner.rank or not runner.state.evaluation:
+        return Result()
     folder = Path(runner.log_dir)
-    save_plots(runner.latest_evaluation, folder)
+    save_tables_and_plots(runner.state.evaluation, folder)
     write_json(folder / "metrics.json", metrics)
-    return Result(f"{metrics_table(metrics)}\nPlots and metrics.json: {folder}", metrics)
+    return Result(f"{metrics_table(metrics)}\nTables, plots and metrics.json: {folder}", metrics)

@@ -2,9 +2,10 @@
 
 import argparse
 import time
+from pathlib import Path
 from typing import Any
 
-from mmfloat.cli.common import Result, add_run_options, overrides, positive
+from mmfloat.cli.common import Result, add_run_options, cfg_options, positive, run_flags
 
 RECOMMENDED = "mmfloat_n"
 IF_INTERRUPTED = "The same command with --resume continues the run."
@@ -34,8 +35,8 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recipe_overrides(args: argparse.Namespace) -> dict[str, Any]:
-    return overrides(
+def recipe_flags(args: argparse.Namespace) -> dict[str, Any]:
+    return run_flags(
         args,
         {
             "data.group_by": args.group_by,
@@ -51,7 +52,10 @@ def recipe_overrides(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "config", nargs="?", default=RECOMMENDED, help=f"a file or a shipped config's name (default: {RECOMMENDED})"
+        "config",
+        nargs="?",
+        default=RECOMMENDED,
+        help=f"mmfloat's or a stock one, by path or name (default: {RECOMMENDED})",
     )
     add_run_options(parser)
     add_recipe_options(parser)
@@ -68,18 +72,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Result:
     started = time.monotonic()
-    from mmfloat.engine.config import load_config
+    from mmfloat.engine import work_dir
+    from mmfloat.engine.config.loading import overridden, read_config
+    from mmfloat.engine.config.resolving import is_own_config
     from mmfloat.engine.runner import FloatRunner
 
-    changes = recipe_overrides(args)
+    options, flags = cfg_options(args), recipe_flags(args)
     if args.seed is not None:
-        changes["randomness.seed"] = args.seed
+        flags["randomness.seed"] = args.seed
     if args.epochs:
-        changes["train_cfg.minutes"] = None
+        flags["train_cfg.minutes"] = None
     if args.resume:
-        changes["resume"] = True if args.resume == "auto" else args.resume
+        flags["resume"] = True if args.resume == "auto" else args.resume
     if args.from_scratch or args.weights:
-        changes["load_from"] = args.weights
-    new_length = any(key.endswith("max_epochs") for key in changes)
-    FloatRunner.from_cfg(load_config(args.config, changes, args.recipe), args.overwrite, new_length, started).train()
+        flags["load_from"] = args.weights
+    cfg = read_config(args.config, args.recipe)
+    if not is_own_config(cfg):
+        from mmfloat.engine.stock import stock_settings, train_stock
+
+        train_stock(stock_settings(cfg, options, flags), args.overwrite)
+        return Result()
+
+    cfg = overridden(cfg, options | flags)
+    if not args.overwrite:  # as the runner would, but before the data is read
+        folder = Path(cfg.work_dir)
+        work_dir.refuse_to_replace(folder, work_dir.checkpoint_to_resume(folder, cfg.get("resume", False)))
+    new_length = any(key.endswith("max_epochs") for key in options | flags)
+    FloatRunner.from_cfg(cfg, args.overwrite, new_length, started).train()
     return Result()

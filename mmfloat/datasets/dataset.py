@@ -1,7 +1,6 @@
 """The registered data set: one split, served as whole frames or their tiles for scoring."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,20 +8,38 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from mmyolo.registry import DATASETS
 
-from mmfloat.datasets.images import read_image
+from mmfloat.datasets.formats.coco_index import image_ids
 from mmfloat.datasets.labels import LabelledData
-from mmfloat.datasets.prefetch import prefetched
-from mmfloat.datasets.reading import read_data
+from mmfloat.errors import UserError
+from mmfloat.media.drawing import dataset_meta
+from mmfloat.media.images import read_image
 from mmfloat.ops.views import WHOLE, Tiling, Views
+from mmfloat.threads import prefetched
 
 
 @DATASETS.register_module()
 class FloatDataset:
-    def __init__(self, data: LabelledData | str | Path, split: str, img_scale: int, tiling: Tiling = WHOLE) -> None:
-        data = data if isinstance(data, LabelledData) else read_data(data)
-        self.split, self.images, self.img_scale = split, data.split(split), img_scale
-        self.tiling = tiling
-        self.metainfo = {"classes": data.classes}
+    """A `split` of the config's `data`. For training, `pipeline` lists the transforms.
+
+    The runner gives `data`, `img_scale` and `tiling`. MMDetection's functions build one with `lazy_init`, for no
+    more than its `metainfo`.
+    """
+
+    def __init__(
+        self,
+        split: str = "val",
+        pipeline: Sequence[dict] = (),
+        data: LabelledData | None = None,
+        img_scale: int = 0,
+        tiling: Tiling = WHOLE,
+        lazy_init: bool = False,
+    ) -> None:
+        if data is None and not lazy_init:
+            raise UserError("A FloatDataset is built by FloatRunner, from the config's `data`. Use 'mmfloat train'.")
+        self.split, self.pipeline, self.img_scale, self.tiling = split, pipeline, img_scale, tiling
+        self.images = data.split(split) if data else []
+        self.metainfo = dataset_meta(data.classes) if data else {}
+        self.image_ids = image_ids(self.images)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -33,7 +50,7 @@ class FloatDataset:
         canvases = views.canvases(read_image(image.path, views.scaled_wh))
         sample = DetDataSample(
             metainfo={
-                "img_id": index,
+                "img_id": self.image_ids[index],
                 "img_path": image.path,
                 "ori_shape": (image.height, image.width),
                 "views": views,

@@ -1,6 +1,6 @@
 """Starting a run from trained weights, whose classes and even network may differ."""
 
-import pickle
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,53 +9,17 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from mmfloat.datasets.names import fold
-from mmfloat.engine.checkpoint import read_weights
 from mmfloat.errors import UserError
-from mmfloat.inference.model_info import SHIPPED_MODEL
+from mmfloat.inference.model_file import read_model
+from mmfloat.inference.model_info import SHIPPED_MODEL, is_torch_file
+from mmfloat.inference.stock_checkpoints import class_names
+from mmfloat.inference.torch_files import is_own, read_torch_file, weights_in
+from mmfloat.media.names import fold
 from mmfloat.models.build import build_detector, with_classes
 
 SHIPPED = "shipped"
 # Below this share of the network, the file is taken for a mistake.
 MIN_LOADED_SHARE = 0.25
-# What mmengine pickles beside the weights. None of it is needed, so each name is bound to a class that does nothing.
-_BYSTANDERS = (
-    *("mmengine.logging.history_buffer.HistoryBuffer", "mmengine.config.config.ConfigDict", "builtins.getattr"),
-    *("numpy.ndarray", "numpy.dtype"),
-    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
-)
-
-
-class _Inert:
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-def _read_mmyolo(path: Path) -> tuple[dict[str, Tensor], Sequence[str]] | None:
-    """None if this is not one of MMYOLO's checkpoints."""
-    try:
-        with torch.serialization.safe_globals([(_Inert, name) for name in _BYSTANDERS]):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        if "format_version" in checkpoint:
-            return None
-        weights = {name.removeprefix("module."): value for name, value in checkpoint["state_dict"].items()}
-        about = checkpoint.get("meta", {}).get("dataset_meta") or {}
-        return weights, about.get("classes") or about.get("CLASSES") or ()
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-    ) as error:
-        raise UserError(
-            f"{path} is damaged, holds code, or is neither mmfloat's checkpoint nor MMYOLO's. Nothing in it was run."
-        ) from error
 
 
 @dataclass(frozen=True)
@@ -67,10 +31,12 @@ class StartWeights:
     @classmethod
     def read(cls, name: str | Path) -> Self:
         path = SHIPPED_MODEL if name == SHIPPED else Path(name)
-        if path.suffix == ".pth" and path.is_file() and (found := _read_mmyolo(path)):
-            return cls(path, *found)
-        weights, info = read_weights(path)
-        return cls(path, weights, info.classes)
+        if not is_torch_file(path):
+            weights, info = read_model(path)
+            return cls(path, weights, info.classes)
+        checkpoint = read_torch_file(path)
+        classes = checkpoint["model"]["classes"] if is_own(checkpoint) else class_names(checkpoint)
+        return cls(path, weights_in(checkpoint), classes)
 
     def load_into(self, model: Any, settings: dict, classes: Sequence[str]) -> str:
         """Loads every tensor that fits, and each class's rows by its name. Returns an account of it."""
@@ -97,11 +63,10 @@ class StartWeights:
         kept, new = (
             [n for n, row in zip(classes, rows, strict=True) if (row is None) == is_new] for is_new in (False, True)
         )
-        return (
-            f"Started from {self.path}: {len(loaded)} of {len(own)} tensors, {share:.1%} of the weights."
-            + f" Not loaded: {', '.join(fresh[:8])}{', ...' * (len(fresh) > 8)}." * bool(fresh)
-            + f"\n  Classes kept: {', '.join(kept) or 'none'}. New: {', '.join(new) or 'none'}."
-        )
+        account = f"Started from {self.path}: {len(loaded)} of {len(own)} tensors, {share:.1%} of the weights."
+        if fresh:
+            account += f" Not loaded: {textwrap.shorten(', '.join(fresh), 240, placeholder=' ...')}."
+        return f"{account}\n  Classes kept: {', '.join(kept) or 'none'}. New: {', '.join(new) or 'none'}."
 
     def _by_class(self, source: Tensor, own: Tensor, wider: Tensor, rows: Sequence[int | None]) -> Tensor | None:
         """A layer's outputs are, for each anchor, some shared rows and then one for each class."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from mmengine import Config
 
+from mmfloat.datasets.audit.training_splits import with_recorded_splits, with_training_splits
+from mmfloat.datasets.formats.reading import read_data
 from mmfloat.datasets.labels import LabelledData
-from mmfloat.datasets.reading import read_data
-from mmfloat.datasets.training_splits import with_recorded_splits, with_training_splits
 from mmfloat.errors import UserError
 from mmfloat.inference.model_info import ModelInfo
 

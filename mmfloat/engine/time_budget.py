@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from mmengine.dist import broadcast_object_list
 
+from mmfloat.datasets.dataset import FrameBatches
 from mmfloat.errors import UserError
+from mmfloat.models.detector import FloatDetector
 
 EPOCHS_PER_MINUTE, MIN_EPOCHS = 5, 4
 # After validation's pass over the images: matching, plots, saving, and the interpreter's exit.
@@ -27,16 +29,16 @@ def from_first_rank(value: Any) -> Any:
     return holder[0]
 
 
-def validation_seconds(runner: Any) -> float:
+def validation_seconds(detector: FloatDetector, frames: FrameBatches) -> float:
     """An estimate from a few frames. The first is left out, since it prepares the kernels."""
-    runner.detector.eval()
+    detector.eval()
     times = [time.monotonic()]
-    for batch in itertools.islice(runner.val_dataloader, 1 + TIMED_FRAMES):
+    for batch in itertools.islice(frames, 1 + TIMED_FRAMES):
         with torch.no_grad():
-            runner.detector.test_step(batch)
+            detector.test_step(batch)
         times.append(time.monotonic())
     times = times[1:] if len(times) > 2 else times
-    return (times[-1] - times[0]) / max(len(times) - 1, 1) * len(runner.val_dataloader)
+    return (times[-1] - times[0]) / max(len(times) - 1, 1) * len(frames)
 
 
 class TimeBudget:

@@ -9,26 +9,31 @@ CHECKPOINT = "checkpoint.pth"
 METRICS = "metrics.json"
 MATCHES = "matches.npz"
 SPLIT = "split.json"
-MODELS = ("best.safetensors", "last.safetensors")
+FIRST_BATCHES = "train_batches.jpg"
+MODELS = BEST, LAST = "best.safetensors", "last.safetensors"
 RESULTS = (CHECKPOINT, METRICS, *MODELS, MATCHES, SPLIT)
 # Marks a run that has not reached its first checkpoint, and so has nothing to lose.
 FIRST_EPOCH = ".first_epoch"
 
 
-def checkpoint_to_resume(folder: Path, resume: bool | str, overwrite: bool) -> Path | None:
+def checkpoint_to_resume(folder: Path, resume: bool | str) -> Path | None:
+    if isinstance(resume, str):
+        return Path(resume)
+    return folder / CHECKPOINT if resume and (folder / CHECKPOINT).exists() else None
+
+
+def refuse_to_replace(folder: Path, checkpoint: Path | None) -> None:
     """Refuses a run that would replace results in `folder` that it does not continue."""
-    own = folder / CHECKPOINT
-    checkpoint = Path(resume) if isinstance(resume, str) else own if resume and own.exists() else None
-    never_saved = (folder / FIRST_EPOCH).exists() and not own.exists()
-    if overwrite or never_saved or (checkpoint and checkpoint.resolve() == own.resolve()):
-        return checkpoint
+    has_checkpoint = (folder / CHECKPOINT).exists()
+    never_saved = (folder / FIRST_EPOCH).exists() and not has_checkpoint
+    if never_saved or (checkpoint and checkpoint.resolve() == (folder / CHECKPOINT).resolve()):
+        return
     if present := [name for name in RESULTS if (folder / name).exists()]:
-        continuing = "continue that run with --resume, " if own.exists() else ""
+        continuing = "continue that run with --resume, " if has_checkpoint else ""
         raise UserError(
             f"{folder} already holds a run's results ({', '.join(present)}). Choose another --work-dir, "
             f"{continuing}or replace them with --overwrite."
         )
-    return checkpoint
 
 
 def prepare(folder: Path, checkpoint: Path | None) -> None:

@@ -1,5 +1,6 @@
 """The registered evaluator."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,11 @@ def _array(values: Any) -> np.ndarray:
 
 @METRICS.register_module()
 class FloatMetric(BaseMetric):
-    """Takes labels from the samples and names from the data set, so that the two cannot disagree."""
+    """Scores by a `protocol`, 'coco' or 'paper', with at most `max_detections` in an image.
+
+    It takes labels from the samples and names from the data set, so that the two cannot disagree. Hooks get its
+    figures as plain numbers, with `mAP` first; `evaluation` has all of them.
+    """
 
     default_prefix = ""
     results: list
@@ -30,7 +35,17 @@ class FloatMetric(BaseMetric):
         check_protocol(protocol)
         self.protocol, self.max_detections = protocol, max_detections
         self.fallback_threshold: float | None = None
-        self.latest: Evaluation | None = None
+        self._latest: Evaluation | None = None
+
+    @property
+    def evaluation(self) -> Evaluation:
+        assert self._latest, "nothing was scored yet"
+        return self._latest
+
+    def figures(self) -> dict[str, float]:
+        metrics = self.evaluation.metrics
+        figures = {"mAP": None} | metrics | {f"AP/{name}": each["AP"] for name, each in metrics["per_class"].items()}
+        return {key: value for key, value in figures.items() if isinstance(value, float)}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -44,9 +59,8 @@ class FloatMetric(BaseMetric):
 
     def compute_metrics(self, results: list) -> dict[str, Any]:
         # By image, since samplers repeat some to give every rank equally many.
-        by_image = {key: (image, found) for key, image, found in results}
-        images, detections = zip(*(by_image[key] for key in sorted(by_image)), strict=True)
-        self.latest = evaluate(
+        images, detections = zip(*{key: (image, found) for key, image, found in results}.values(), strict=True)
+        self._latest = evaluate(
             images,
             self.dataset_meta["classes"],
             detections,
@@ -54,10 +68,10 @@ class FloatMetric(BaseMetric):
             self.max_detections,
             self.fallback_threshold,
         )
-        return dict(self.latest.metrics)
+        return self.figures()
 
     def evaluate(self, size: int) -> dict[str, Any]:
-        # mmengine gathers through a folder, which machines may not share.
+        # mmengine gathers through a folder, which machines may not share. The ranks took the images in turn.
         gathered = all_gather_object(self.results)
         self.results = []
-        return self.compute_metrics([result for part in gathered for result in part])
+        return self.compute_metrics([each for turn in itertools.zip_longest(*gathered) for each in turn if each])

@@ -1,7 +1,6 @@
 """Pictures of an evaluation and of a run's course."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mmfloat.datasets.drawing import IGNORED_COLOUR, Mark, draw_sheet
 from mmfloat.evaluation.curves import RECALL_POINTS
 from mmfloat.evaluation.matching import FALSE_ALARM
 from mmfloat.evaluation.scoring import Evaluation
+from mmfloat.evaluation.table import save_class_tables
+from mmfloat.media.drawing import IGNORED_COLOUR, Mark, Panel, draw_sheet
+from mmfloat.media.figures import literal, save_figure
 
 SHEET_IMAGES = 6
 # Per image: an untrained model has hundreds, and its sheet would show nothing else.
@@ -21,18 +22,8 @@ SHEET_FALSE_ALARMS = 40
 COLOURS = {"found": "#35e06a", "missed": "#ffd60a", "false alarm": "#ff4fa0", "ignored": IGNORED_COLOUR}
 
 
-def literal(text: str) -> str:
-    """A user's name as plain text: matplotlib reads '$' as maths, and hides legend entries that start with '_'."""
-    return " " * text.startswith("_") + text.replace("$", r"\$")
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(path, dpi=120)
-
-
-def save_plots(evaluation: Evaluation, folder: Path, with_images: bool = True) -> None:
+def save_tables_and_plots(evaluation: Evaluation, folder: Path, with_images: bool = True) -> None:
+    save_class_tables(evaluation.metrics, folder)
     if not evaluation.pr_curves:
         return
     _pr_curves(evaluation, folder / "pr_curves.png")
@@ -100,7 +91,7 @@ def _prediction_sheet(evaluation: Evaluation, path: Path) -> None:
         summary = "found {}, missed {}, false alarms {}".format(
             *(counts[kind][index] for kind in ("found", "missed", "false alarm"))
         )
-        tiles.append((images[index], f"{os.path.basename(images[index].path)[-56:]}: {summary}", marks))
+        tiles.append(Panel(images[index].path, f"{os.path.basename(images[index].path)[-56:]}: {summary}", marks))
     draw_sheet(path, tiles, COLOURS)
 
 

@@ -1,7 +1,7 @@
 """Any tool's detections, from a COCO results file."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +9,24 @@ import numpy as np
 from mmfloat.datasets.formats.coco import plain_id
 from mmfloat.datasets.formats.raw import LARGEST_FRACTION
 from mmfloat.datasets.labels import LabelledData, LabelledImage
-from mmfloat.datasets.names import stem
 from mmfloat.errors import UserError
+from mmfloat.media.names import NameIndex, stem
 from mmfloat.ops.detections import Detections
 
 Names = dict[int | str, str | None]
 
 
-def _ids_by_file_name(images: list[LabelledImage]) -> dict[int | str | None, int]:
-    """Labels without ids: tools then write an image's name, with or without its suffix. Shared names match nothing."""
-    keys = [(key, i) for i, image in enumerate(images) for key in (plain_id(stem(image.path)), Path(image.path).name)]
-    uses = Counter(key for key, _ in keys)
-    return {key: index for key, index in keys if uses[key] == 1}
+def _ids_by_file_name(entries: list, data: LabelledData, images: list[LabelledImage]) -> dict[int | str | None, int]:
+    """Labels without ids: tools then write an image's name, or its stem as a number. Shared names match nothing."""
+    place = {image.path: index for index, image in enumerate(images)}
+    names = NameIndex(place, str(data.root))
+    numbered: dict[int | str, str] = {
+        number: stem(path) for path in place if isinstance(number := plain_id(stem(path)), int)
+    }
+    ids = [entry.get("image_id") for entry in entries if isinstance(entry, dict)]
+    keys = {plain_id(each) for each in ids if isinstance(each, str | int)}
+    found = {key: names.matching(numbered.get(key, str(key))) for key in keys}
+    return {key: place[paths[0]] for key, paths in found.items() if len(paths) == 1}
 
 
 def _numbered_as_in(entries: list, path: Path, data: LabelledData, names: Names) -> Names:
@@ -49,7 +55,7 @@ def read_predictions(path: Path, data: LabelledData, split: str) -> list[Detecti
     images, names = data.split(split), data.category_names.get(split, {})
     index_of = {image.source_id: index for index, image in enumerate(images)}
     if data.format != "coco":
-        index_of, names = _ids_by_file_name(images), _numbered_as_in(entries, path, data, names)
+        index_of, names = _ids_by_file_name(entries, data, images), _numbered_as_in(entries, path, data, names)
     elif len(index_of) < len(images):
         raise UserError(f"The label files in {data.root} reuse image ids. Give the one that {path} is for as --data.")
     label_of = {key: None if name is None else data.classes.index(name) for key, name in names.items()}

@@ -1,10 +1,14 @@
-"""Metrics as text."""
+"""Metrics as tables, for the terminal and for a paper."""
 
+from pathlib import Path
 from typing import Any
 
 from prettytable import PrettyTable
 
 from mmfloat.evaluation.matching import SIZE_BANDS
+from mmfloat.files import write_text
+from mmfloat.media.tables import write_records
+from mmfloat.media.typesetting import latex_table, markdown_table
 
 # Heading, key in a class's figures, key in the overall ones.
 _COLUMNS = (
@@ -43,3 +47,22 @@ def metrics_table(metrics: dict[str, Any]) -> str:
             f"({metrics['empty_images']} such images, score {metrics['score_threshold'] or 0:.3f} or more)"
         )
     return "\n".join(lines)
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.1f}"
+
+
+def save_class_tables(metrics: dict[str, Any], folder: Path) -> None:
+    """per_class.csv in fractions, and per_class.md and per_class.tex in percent. The last row is the classes' mean."""
+    overall = {"objects": metrics["objects"]} | {key: metrics[mean] for _, key, mean in _COLUMNS}
+    records: list[dict[str, Any]] = [
+        {"class": name} | {key: figures[key] for key in overall}
+        for name, figures in (*metrics["per_class"].items(), ("all", overall))
+    ]
+    write_records(folder / "per_class.csv", records)
+    headings = ["class", "objects", *(heading for heading, _, _ in _COLUMNS)]
+    rows = [[row["class"], row["objects"], *(percent(row[key]) for _, key, _ in _COLUMNS)] for row in records]
+    method = f"In percent, by protocol {metrics['protocol']}, on {metrics['images']} images."
+    write_text(folder / "per_class.md", f"{markdown_table(headings, rows)}\n\n{method}")
+    write_text(folder / "per_class.tex", f"% {method}\n{latex_table(headings, rows)}")

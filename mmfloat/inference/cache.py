@@ -1,36 +1,33 @@
 """What is slow to work out from a model, kept between runs. The folder may be deleted at any time."""
 
 import hashlib
-import os
+import shutil
+import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
-from mmfloat.files import cache_folder, replacing
+from diskcache import Cache, Timeout
+
+from mmfloat.files import cache_folder
 
 MAX_BYTES = 2 * 1024**3
-_CHECKSUM_BYTES = 32
+
+
+def _checksum(value: bytes) -> str:
+    return hashlib.sha256(value).hexdigest()
 
 
 def cached(name: str, make: Callable[[], bytes]) -> bytes:
     """A damaged entry is made again, and a cache that cannot be written only costs time."""
-    path = cache_folder() / "graphs" / name
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(value := stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+    folder = cache_folder() / "graphs"
+    try:
+        with Cache(folder, size_limit=MAX_BYTES) as cache:
+            value, checksum = cache.get(name, tag=True)
+        if value is not None and checksum == _checksum(value):
             return value
+    except (OSError, sqlite3.Error, Timeout):
+        shutil.rmtree(folder, ignore_errors=True)
     value = make()
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _drop_oldest(path.parent)
-        with replacing(path) as scratch:
-            scratch.write_bytes(hashlib.sha256(value).digest() + value)
+    with suppress(OSError, sqlite3.Error, Timeout), Cache(folder, size_limit=MAX_BYTES) as cache:
+        cache.set(name, value, tag=_checksum(value))
     return value
-
-
-def _drop_oldest(folder: Path) -> None:
-    total = 0
-    for entry in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
-        total += entry.stat().st_size
-        if total > MAX_BYTES:
-            entry.unlink()

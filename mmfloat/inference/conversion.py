@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ import onnx
 import torch
 
 from mmfloat.datasets.scenes import generate_scene
+from mmfloat.errors import UnknownPartError
 from mmfloat.inference.backends import Backend
 from mmfloat.inference.backends.onnxruntime import OnnxRuntimeBackend
 from mmfloat.inference.backends.pytorch import TorchBackend
+from mmfloat.inference.model_file import load_model
+from mmfloat.inference.model_info import FLOAT_GRAPH, read_graph
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.boxes import sides
 
@@ -41,6 +45,17 @@ def to_onnx(detector: Any, sparse: bool, for_int8: bool = False) -> onnx.ModelPr
     if problem:
         raise NotImplementedError(f"This network's ONNX graph is not faithful: {problem}.")
     return _traced(detector, True, for_int8) if sparse and hasattr(detector.bbox_head, "decode_above") else dense
+
+
+def float_graph(path: Path, sparse: bool, for_int8: bool = False) -> tuple[onnx.ModelProto, Backend]:
+    """A model file's graph, and what it must agree with. Without the code of its parts, it is the stored one."""
+    try:
+        detector = load_model(path)[0]
+    except UnknownPartError:
+        if not (stored := read_graph(path, FLOAT_GRAPH)):
+            raise
+        return onnx.load_from_string(stored), OnnxRuntimeBackend(stored, "float32", 1)
+    return to_onnx(detector, sparse, for_int8), TorchBackend(detector)
 
 
 def _traced(detector: Any, sparse: bool, for_int8: bool = False) -> onnx.ModelProto:

@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmfloat.datasets.images import ImageError, pixels_of
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
 from mmfloat.inference.model_info import SHIPPED_MODEL
-from mmfloat.inference.pipeline import Frame, Pipeline, available_threads
-from mmfloat.inference.sources import find_sources, frames_of
+from mmfloat.inference.pipeline import Pipeline
+from mmfloat.media.frames import Frame
+from mmfloat.media.images import ImageError, pixels_of
+from mmfloat.media.sources import find_sources, frames_of
 from mmfloat.ops.detections import Detections
-from mmfloat.ops.selection import Selection
+from mmfloat.ops.postprocessing import Postprocessing
+from mmfloat.threads import available_threads
 
 # For a model that was never validated.
 FALLBACK_THRESHOLD = 0.25
@@ -50,13 +52,15 @@ class Detector:
         runtime, self.info = open_model(self.path, backend, precision, threads)
         self.classes = self.info.classes
 
-        selection = Selection(**self.info.architecture["test_cfg"])
+        postprocessing = Postprocessing.from_test_cfg(self.info.architecture["test_cfg"])
         if score_threshold is None:
             score_threshold = FALLBACK_THRESHOLD if self.info.score_threshold is None else self.info.score_threshold
         # Below the score that validation stops at, nearly every cell would count.
-        self.score_threshold = max(score_threshold, selection.score_thr)
-        selection = replace(selection, score_thr=self.score_threshold, max_per_img=max_detections)
-        self.pipeline = Pipeline(runtime, self.info.img_scale, self.info.tiling(tile, tile_scale), selection, threads)
+        self.score_threshold = max(score_threshold, postprocessing.score_thr)
+        postprocessing = replace(postprocessing, score_thr=self.score_threshold, max_per_img=max_detections)
+        self.pipeline = Pipeline(
+            runtime, self.info.img_scale, self.info.tiling(tile, tile_scale), postprocessing, threads
+        )
 
     def __call__(self, image: Any) -> Detections:
         """`image` is a photo's path, a PIL image, or an RGB array or tensor."""

@@ -11,14 +11,12 @@ from mmfloat.errors import UserError
 from mmfloat.files import replacing
 from mmfloat.inference.backends.choice import open_model
 from mmfloat.inference.backends.openvino import core
-from mmfloat.inference.backends.pytorch import TorchBackend
-from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
-from mmfloat.inference.model_file import load_model
-from mmfloat.inference.model_info import METADATA_KEY
-from mmfloat.inference.pipeline import available_threads
+from mmfloat.inference.conversion import float_graph, mismatch, sample_canvas
+from mmfloat.inference.model_info import METADATA_KEY, read_info
 from mmfloat.inference.quantisation import calibration_canvases, quantised
 from mmfloat.inference.runtimes import import_runtime
 from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, round_up
+from mmfloat.threads import available_threads
 
 COMPARED_IMAGES = 6
 _USAGE = (
@@ -35,9 +33,9 @@ def export_model(model: Path, out: Path, images: Sequence[str] = (), int8: bool 
     """
     if int8 and not images:
         raise UserError("int8 is calibrated on your own photos. Give some with --images.")
-    detector, info = load_model(model)
+    info = read_info(model)
     try:
-        graph = to_onnx(detector, sparse=False, for_int8=int8)
+        graph, reference = float_graph(model, sparse=False, for_int8=int8)
     except NotImplementedError as error:
         raise UserError(f"{model} cannot be exported. {error}") from error
     scene_wh = info.img_scale, round_up(info.img_scale * 9 / 16)
@@ -59,7 +57,7 @@ def export_model(model: Path, out: Path, images: Sequence[str] = (), int8: bool 
             import_runtime("openvino").save_model(converted, draft, compress_to_fp16=False)
         runtime = "onnxruntime" if out.suffix == ".onnx" else "openvino"
         exported = open_model(draft, runtime, "float32", available_threads())[0]
-        if problem := mismatch(TorchBackend(detector), exported, canvases[:: -(-len(canvases) // COMPARED_IMAGES)]):
+        if problem := mismatch(reference, exported, canvases[:: -(-len(canvases) // COMPARED_IMAGES)]):
             raise UserError(f"Nothing was written, since the export does not match {model}: {problem}.")
         del exported  # which holds its files open
         written = [out.with_name(file.name) for file in sorted(Path(folder).iterdir())]  # .bin before .xml

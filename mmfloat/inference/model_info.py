@@ -13,10 +13,12 @@ from mmfloat import __version__
 from mmfloat.errors import UserError
 from mmfloat.ops.views import Tiling
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "mmfloat"
-# The tensor that holds the bytes of an int8 ONNX graph, beside the weights.
-INT8_GRAPH = "int8_graph"
+# Tensors that hold the bytes of ONNX graphs, beside the weights. Only a network with users' own parts has the second.
+INT8_GRAPH, FLOAT_GRAPH = "int8_graph", "float_graph"
+# How torch's files begin: as a zip archive, or before torch 1.6 as a pickle.
+TORCH_STARTS = (b"PK", b"\x80\x02\x8a")
 SHIPPED_MODEL = Path(__file__).parent.parent / "weights" / "mmfloat_n.safetensors"
 
 
@@ -56,25 +58,44 @@ class ModelInfo:
         return cls(**description)
 
 
-@contextmanager
-def reading_model(path: Path, *errors: type[Exception]) -> Iterator[None]:
+def is_torch_file(path: Path) -> bool:
     if not path.is_file():
         raise UserError(f"There is no model file at {path}. Training writes last.safetensors to its work folder.")
-    expected: tuple[type[Exception], ...] = (SafetensorError, KeyError, TypeError, ValueError, *errors)
+    with path.open("rb") as file:
+        start = file.read(9)
+    # A safetensors file begins with a length, which can look like either, and then with its JSON.
+    return start.startswith(TORCH_STARTS) and start[8:] != b"{"
+
+
+@contextmanager
+def reading_model(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """A `KeyError` in here means that the file is sound, but lacks mmfloat's description."""
+    is_torch_file(path)
+    advice = "Use a run's last.safetensors, an MMYOLO checkpoint, or what 'mmfloat export' wrote."
+    expected: tuple[type[Exception], ...] = (SafetensorError, TypeError, ValueError, *errors)
     try:
         yield
+    except KeyError as error:
+        raise UserError(f"{path} is another tool's file, not an mmfloat model file. {advice}") from error
     except expected as error:
-        raise UserError(
-            f"{path} is damaged or is not an mmfloat model file ({' '.join(str(error).split())[:200]}). "
-            "Use a run's last.safetensors, or what 'mmfloat export' wrote."
-        ) from error
+        if path.suffix.lower() not in (".safetensors", ".onnx", ".xml", ".pth", ".pt"):
+            raise UserError(f"{path} is in no format that mmfloat reads. {advice}") from error
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"{path} is damaged or is not an mmfloat model file ({cause}). {advice}") from error
 
 
 def read_info(path: Path) -> ModelInfo:
+    if is_torch_file(path):
+        from mmfloat.inference.model_file import read_model
+
+        return read_model(path)[1]
     with reading_model(path), safe_open(path, "numpy") as file:
         return ModelInfo.from_json((file.metadata() or {})[METADATA_KEY], path)
 
 
-def read_int8_graph(path: Path) -> bytes:
+def read_graph(path: Path, name: str) -> bytes:
+    """Empty if the file has none."""
+    if is_torch_file(path):
+        return b""
     with reading_model(path), safe_open(path, "numpy") as file:
-        return file.get_tensor(INT8_GRAPH).tobytes()
+        return file.get_tensor(name).tobytes() if name in file.offset_keys() else b""

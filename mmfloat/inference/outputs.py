@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mmfloat.datasets.drawing import draw_detections
-from mmfloat.datasets.folder import RESULTS_MARK
-from mmfloat.datasets.images import read_image
 from mmfloat.datasets.labels import UNSPLIT, LabelledData, LabelledImage
-from mmfloat.datasets.prefetch import prefetched
 from mmfloat.errors import UserError
-from mmfloat.inference.pipeline import Frame, available_threads
-from mmfloat.inference.sources import Source
+from mmfloat.media.drawing import draw_detections
+from mmfloat.media.finding import RESULTS_MARK
+from mmfloat.media.frames import Frame
+from mmfloat.media.images import read_image
+from mmfloat.media.sources import Source
+from mmfloat.media.tables import table_writer
 from mmfloat.ops.detections import Detections
-from mmfloat.tables import table_writer
+from mmfloat.threads import available_threads, prefetched
 
 DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
 DETECTION_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
@@ -34,7 +34,7 @@ def prepare_folder(out: Path, sources: Sequence[Source], pictures: bool, labels:
     ours = (drawn / RESULTS_MARK).exists()
     if pictures and drawn.exists() and not ours:
         raise UserError(f"{drawn} exists, and mmfloat did not write it. Choose another --out.")
-    present = [name for name in (DETECTIONS, IMAGES) if (out / name).exists()] + [PICTURES] * ours
+    present = [name for name in (DETECTIONS, IMAGES) if (out / name).exists()] + ([PICTURES] if ours else [])
     if present and not overwrite:
         raise UserError(f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite.")
     if ours:
@@ -88,7 +88,7 @@ def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) ->
     with ExitStack() as open_video:
         for frame, picture in prefetched(draw, frames, min(available_threads(), 4)):
             if picture and frame.path != playing:
-                from mmfloat.inference.video import FRAME_MARK, VideoWriter
+                from mmfloat.media.video import FRAME_MARK, VideoWriter
 
                 open_video.close()
                 video, playing = (
@@ -103,7 +103,7 @@ def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) ->
 
 def with_labels(frames: Iterable[Frame], out: Path, classes: Sequence[str], format: str, root: Path) -> Iterator[Frame]:
     """A data set with copies of the images, for labelling tools and `mmfloat train`. It is written at the end."""
-    from mmfloat.datasets.writing import write_complete
+    from mmfloat.datasets.formats.writing import write_complete
 
     images = []
     with tempfile.TemporaryDirectory(prefix=".frames", dir=out) as stills:

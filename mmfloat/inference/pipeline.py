@@ -1,41 +1,23 @@
 """Images through a back end, with decoding, the network and NMS overlapping, in bounded memory."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmfloat.datasets.images import ImageError, read_header, read_image, resized
 from mmfloat.datasets.labels import LabelledImage
-from mmfloat.datasets.prefetch import prefetched
 from mmfloat.errors import UserError
 from mmfloat.inference.backends import Backend
+from mmfloat.media.frames import Frame
+from mmfloat.media.images import ImageError, read_header, read_image, resized
 from mmfloat.ops.detections import Detections
-from mmfloat.ops.selection import Selection
+from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.views import Tiling, Views
+from mmfloat.threads import available_threads, prefetched
 
 # Of frames that wait for the network. Without this, many threads and huge images would exhaust the memory.
 PIXELS_AHEAD = 200_000_000
-
-
-def available_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@dataclass(eq=False)
-class Frame:
-    """A photo or a frame of a video, and then what was found in it."""
-
-    name: str
-    path: str | None = None  # of the photo or the video
-    pixels: np.ndarray | None = None  # upright RGB; a photo's are read when needed
-    seconds: float | None = None  # into its video
-    size_wh: tuple[int, int] | None = None
-    tiles: int = 0
-    detections: Detections = field(default_factory=Detections.empty)
-    error: str | None = None  # why it could not be searched
 
 
 @dataclass(frozen=True)
@@ -51,7 +33,7 @@ class Pipeline:
     backend: Backend
     img_scale: int
     tiling: Tiling
-    selection: Selection
+    postprocessing: Postprocessing
     threads: int = field(default_factory=available_threads)
 
     def _with_size(self, frame: Frame) -> Frame:
@@ -89,9 +71,9 @@ class Pipeline:
         if not ready:
             return [(job, Detections.empty()) for job in batch]
         canvases = [views.canvas(pixels, job.index) for job, views, pixels in ready]
-        outputs = self.backend(canvases, min(self.selection.floor(views) for _, views, _ in ready), alone)
+        outputs = self.backend(canvases, min(self.postprocessing.floor(views) for _, views, _ in ready), alone)
         return [
-            (job, self.selection.in_view(*output, views, job.index))
+            (job, self.postprocessing.in_view(*output, views, job.index))
             for (job, views, _), output in zip(ready, outputs, strict=True)
         ]
 
@@ -102,7 +84,7 @@ class Pipeline:
         decoded = prefetched(
             self._jobs,
             itertools.chain(first, frames),
-            self.threads * (len(first) > 1),
+            self.threads if len(first) > 1 else 0,
             lambda frame: np.prod(frame.size_wh or 0) * max(self.tiling.scale, 1) ** 2 / PIXELS_AHEAD,
         )
         batches = self._batches(itertools.chain.from_iterable(decoded))
@@ -111,7 +93,7 @@ class Pipeline:
         searched = prefetched(
             lambda batch: self._search(batch, alone),
             itertools.chain(start, batches),
-            self.backend.streams * (not alone),
+            0 if alone else self.backend.streams,
         )
         per_view = []
         for job, found in itertools.chain.from_iterable(searched):
@@ -119,7 +101,7 @@ class Pipeline:
             if job.views and len(per_view) < len(job.views):
                 continue
             if job.views:
-                job.frame.detections = self.selection.in_image(per_view, job.views)
+                job.frame.detections = self.postprocessing.in_image(per_view, job.views)
             per_view = []
             yield job.frame
 

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 import onnx
 
-from mmfloat.datasets.images import read_header, read_image
 from mmfloat.datasets.labels import LabelledImage
+from mmfloat.errors import UserError
 from mmfloat.evaluation.scoring import evaluate
 from mmfloat.inference.backends.choice import on_cpu
-from mmfloat.inference.conversion import to_onnx
-from mmfloat.inference.model_file import load_model, save_model
-from mmfloat.inference.model_info import ModelInfo
-from mmfloat.inference.pipeline import Pipeline, available_threads
+from mmfloat.inference.conversion import float_graph
+from mmfloat.inference.model_file import read_model, save_model
+from mmfloat.inference.model_info import FLOAT_GRAPH, INT8_GRAPH, ModelInfo, is_torch_file, read_graph
+from mmfloat.inference.pipeline import Pipeline
 from mmfloat.inference.runtimes import import_runtime
-from mmfloat.ops.selection import Selection
+from mmfloat.media.images import read_header, read_image
+from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.views import Views
+from mmfloat.threads import available_threads
 
 CALIBRATION_IMAGES = 24
 MAX_LOSS = 0.003
@@ -82,14 +84,18 @@ def add_int8_graph(
     path: Path, calibration: Sequence[LabelledImage], validation: Sequence[LabelledImage]
 ) -> dict[str, Any]:
     """Saves the model again, with an int8 graph and its measured cost. Labels are numbered as its classes."""
-    detector, info = load_model(path)
-    graph = to_onnx(detector, sparse=True, for_int8=True)
+    if is_torch_file(path):
+        raise UserError(f"{path} is a checkpoint, which has no place for a graph. Use 'mmfloat export --int8'.")
+    weights, info = read_model(path)
+    graph = float_graph(path, sparse=True, for_int8=True)[0]
     exact = graph.SerializeToString()
     small = quantised(graph, calibration_canvases([image.path for image in calibration], info)).SerializeToString()
 
     def score(graph_bytes: bytes, name: str, precision: str) -> float:
         backend = on_cpu(graph_bytes, name, precision, available_threads())
-        pipeline = Pipeline(backend, info.img_scale, info.tiling(), Selection(**info.architecture["test_cfg"]))
+        pipeline = Pipeline(
+            backend, info.img_scale, info.tiling(), Postprocessing.from_test_cfg(info.architecture["test_cfg"])
+        )
         return evaluate(validation, info.classes, list(pipeline.on_labelled(validation))).metrics["mAP"] or 0.0
 
     reference = score(exact, "openvino", "float32")
@@ -97,7 +103,9 @@ def add_int8_graph(
     objects = sum(len(image.object_labels) for image in validation)
     used = objects >= MIN_OBJECTS and reference - min(scores.values()) < MAX_LOSS
     record = {"used": used, "objects": objects, "mAP_float32": reference, "mAP_int8": scores}
-    save_model(path, detector.state_dict(), replace(info, int8=record), small)
+    save_model(
+        path, weights, replace(info, int8=record), **{INT8_GRAPH: small, FLOAT_GRAPH: read_graph(path, FLOAT_GRAPH)}
+    )
     return record
 
 

@@ -31,5 +31,7 @@ class DeployedDetector(nn.Module):
 
         With a `floor`, which needs a head with `decode_above`, cells that score under it may be left out.
         """
-        features, head = self.detector.extract_feat(canvases.permute(0, 3, 1, 2).float() / 255), self.detector.bbox_head
-        return head.decode(features) if floor is None else head.decode_above(features, floor)
+        inputs = self.detector.data_preprocessor.scaled(canvases.permute(0, 3, 1, 2).float())
+        if floor is None:
+            return self.detector.decode(inputs)
+        return self.detector.bbox_head.decode_above(self.detector.extract_feat(inputs), floor)

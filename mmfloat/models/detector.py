@@ -1,54 +1,74 @@
 """MMYOLO's detector with mmfloat's one path from pixels to boxes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.structures import DetDataSample
-from mmengine.model import BaseDataPreprocessor
+from mmengine import ConfigDict, DefaultScope
+from mmengine.model import initialize
 from mmengine.structures import InstanceData
+from mmyolo.models.dense_heads import YOLOv5Head
 from mmyolo.models.detectors import YOLODetector
 from mmyolo.registry import MODELS
 from torch import Tensor
 
-from mmfloat import upstream
+from mmfloat.models.build import components, refuse_unfit, with_classes
+from mmfloat.models.heads import stock
+from mmfloat.models.preprocessor import CanvasPreprocessor
 from mmfloat.ops.detections import Detections
-from mmfloat.ops.selection import Selection
-from mmfloat.ops.views import Views
+from mmfloat.ops.postprocessing import Postprocessing
+from mmfloat.ops.targets import Targets
+from mmfloat.ops.views import Tiling, Views
+from mmfloat.upstream.convs import split_strided_pointwise_convs
 
 GPU_TILES_AT_ONCE = 8
+# In a state dict's own metadata: the `file`, `class_count`, `img_scale` and `tiling` of the model that it is from.
+ORIGIN_KEY = "mmfloat"
 
 
-class CanvasPreprocessor(BaseDataPreprocessor):
-    """Turns RGB canvases in 0-255, as one batch or a list of them, into the network's input."""
-
-    def forward(self, data: dict, training: bool = False) -> dict:
-        inputs = data["inputs"] if isinstance(data["inputs"], Tensor) else torch.cat(data["inputs"])
-        return {"inputs": self.normalised(inputs), "data_samples": data["data_samples"]}
-
-    def normalised(self, canvases: Tensor) -> Tensor:
-        return canvases.to(self.device, non_blocking=True).contiguous(memory_format=torch.channels_last) / 255
-
-
+# In MMDetection's registry too, since its inferencer looks only there.
+@MMDET_MODELS.register_module()
 @MODELS.register_module()
 class FloatDetector(YOLODetector):
+    """Takes any registered `backbone` and `neck`, and as `bbox_head` one of mmfloat's or of MMYOLO's.
+
+    `test_cfg` holds `score_thr`, `iou_threshold`, `max_per_img` and `vote_iou`, and `data_preprocessor` holds `mean`
+    and `std` for RGB values from 0 to 255.
+    """
+
+    bbox_head: Any
+
     def __init__(
         self,
         backbone: dict,
-        neck: dict,
+        neck: dict | list | None,
         bbox_head: dict,
         test_cfg: dict,
         train_cfg: dict | None = None,
+        data_preprocessor: dict | None = None,
+        init_cfg: dict | list | None = None,
         use_syncbn: bool = False,
     ) -> None:
-        super().__init__(backbone, neck, bbox_head, train_cfg, test_cfg, CanvasPreprocessor(), use_syncbn=use_syncbn)
-        upstream.split_strided_pointwise_convs(self)
+        self._head_settings, self._follows_weights = bbox_head, True
+        preprocessor = CanvasPreprocessor.from_settings(data_preprocessor)
+        with DefaultScope.overwrite_default_scope("mmyolo"):
+            super().__init__(backbone, neck, bbox_head, train_cfg, test_cfg, preprocessor, init_cfg, use_syncbn)
+        split_strided_pointwise_convs(self)
         self.to(memory_format=torch.channels_last)
 
-    def fit_to_run(self, canvas_size: int, iterations: int) -> None:
-        """Tells the parts that depend on them the training canvas's size and the run's length."""
+    def start_run(self, canvas_size: int, iterations: int) -> None:
+        """Initialises the weights for training on canvases of this size."""
+        self._follows_weights = False
+        self.init_weights()
         for module in self.modules():
             if hasattr(module, "set_canvas_size"):
                 module.set_canvas_size(canvas_size)
+        # That has set the head's biases, also where they were to come from a file.
+        for module in (self.bbox_head, self):
+            steps = components(getattr(module, "init_cfg", None))
+            initialize(module, [step for step in steps if step["type"] == "Pretrained"])
         self.set_run_length(iterations)
 
     def set_run_length(self, iterations: int) -> None:
@@ -56,24 +76,43 @@ class FloatDetector(YOLODetector):
             if module is not self and hasattr(module, "set_run_length"):
                 module.set_run_length(iterations)
 
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, local_metadata: dict, *others: Any) -> None:
+        """MMDetection's functions build a config as it stands, and go on with random weights where a file differs."""
+        if self._follows_weights and (origin := local_metadata.get(ORIGIN_KEY)):
+            if origin["class_count"] != self.bbox_head.num_classes:
+                with DefaultScope.overwrite_default_scope("mmyolo"):
+                    self.bbox_head = MODELS.build(ConfigDict(with_classes(self._head_settings, origin["class_count"])))
+            refuse_unfit(self, state_dict, origin["file"])
+            self.data_preprocessor.img_scale = origin["img_scale"]
+            self.data_preprocessor.tiling = Tiling(**origin["tiling"])
+        torch.nn.Module._load_from_state_dict(self, state_dict, prefix, local_metadata, *others)
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: Targets) -> dict[str, Tensor]:
+        features = self.extract_feat(batch_inputs)
+        if isinstance(self.bbox_head, YOLOv5Head):  # from which all of MMYOLO's heads derive
+            return stock.loss(self.bbox_head, features, batch_data_samples)
+        return self.bbox_head.loss(features, batch_data_samples)
+
     def decode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Dense boxes (B, P, 4) in canvas pixels and scores (B, P, classes)."""
-        return self.bbox_head.decode(self.extract_feat(inputs))
+        features = self.extract_feat(inputs)
+        if isinstance(self.bbox_head, YOLOv5Head):
+            return stock.decode(self.bbox_head, features)
+        return self.bbox_head.decode(features)
 
     @torch.no_grad()
-    def search(self, canvases: Tensor, views: Views, selection: Selection) -> Detections:
+    def search(self, canvases: Tensor, views: Views, postprocessing: Postprocessing) -> Detections:
         """One image's detections, from the normalised canvases of its views."""
         per_view: list[Detections] = []
         for batch in canvases.split(1 if canvases.is_cpu else GPU_TILES_AT_ONCE):
             for boxes, scores in zip(*(dense.cpu().numpy() for dense in self.decode(batch)), strict=True):
-                per_view.append(selection.in_view(boxes, scores, views, len(per_view)))
-        return selection.in_image(per_view, views)
+                per_view.append(postprocessing.in_view(boxes, scores, views, len(per_view)))
+        return postprocessing.in_image(per_view, views)
 
-    def predict(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True) -> Any:
-        """Adds `pred_instances`, in the image's pixels, to each sample. The inputs are the canvases of its `views`."""
-        counts = [len(sample.views) for sample in batch_data_samples]
-        for sample, canvases in zip(batch_data_samples, batch_inputs.split(counts), strict=True):
-            found = self.search(canvases, sample.views, Selection(**self.test_cfg))
+    def predict(self, batch_inputs: Sequence[Tensor], batch_data_samples: list[DetDataSample]) -> list[DetDataSample]:
+        """Adds `pred_instances`, in the image's pixels, to each sample. Its input is the canvases of its `views`."""
+        for sample, canvases in zip(batch_data_samples, batch_inputs, strict=True):
+            found = self.search(canvases, sample.views, Postprocessing.from_test_cfg(self.test_cfg))
             boxes, scores, labels = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
             sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
         return batch_data_samples

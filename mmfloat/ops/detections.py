@@ -7,11 +7,21 @@ from typing import Self
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Detections:
     boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in the upright original's pixels
     scores: np.ndarray  # (N,)
     labels: np.ndarray  # (N,): indices into the class names
+
+    def __post_init__(self) -> None:
+        shapes = self.boxes.shape, self.scores.shape, self.labels.shape
+        if shapes != ((count := self.scores.size, 4), (count,), (count,)) or self.labels.dtype.kind not in "iu":
+            raise ValueError(
+                f"Detections are (N, 4) boxes, (N,) scores and (N,) whole labels, not {shapes}, {self.labels.dtype}."
+            )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Detections) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     @classmethod
     def empty(cls) -> Self:

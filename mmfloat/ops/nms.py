@@ -6,7 +6,7 @@ import numpy as np
 
 from mmfloat.ops.boxes import iou, sides
 from mmfloat.ops.detections import Detections
-from mmfloat.upstream import import_opencv
+from mmfloat.upstream.opencv import import_opencv
 
 # Bounds the quadratic cost of NMS on an untrained network.
 MAX_CANDIDATES = 30_000

@@ -25,7 +25,7 @@ def round_up(length: float) -> int:
     return int(-(-length // SIZE_STEP)) * SIZE_STEP
 
 
-def carry(boxes: np.ndarray, start: Rect | np.ndarray, end: Rect | np.ndarray) -> np.ndarray:
+def stretch_boxes(boxes: np.ndarray, start: Rect | np.ndarray, end: Rect | np.ndarray) -> np.ndarray:
     """Boxes as they lie once the rectangle `start` is stretched to `end`. There may be a rectangle for each box."""
     start, end = np.asarray(start), np.asarray(end)
     scale = (sides(end) / sides(start))[..., _CORNERS]
@@ -61,8 +61,8 @@ class Placement:
         return cls((left, top, right, bottom), (x1, y1, x2, y2))
 
     def to_canvas(self, boxes: np.ndarray) -> np.ndarray:
-        return carry(boxes, self.source, self.target)
+        return stretch_boxes(boxes, self.source, self.target)
 
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
         """Canvas boxes in the image's pixels, clipped to the part that was shown."""
-        return clip_to(carry(boxes, self.target, self.source), self.source)
+        return clip_to(stretch_boxes(boxes, self.target, self.source), self.source)

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmfloat.datasets.images import ImageError, read_image
-from mmfloat.datasets.prefetch import prefetched
-from mmfloat.inference.pipeline import available_threads
+from mmfloat.geo import ground
+from mmfloat.media.images import ImageError, read_image
 from mmfloat.ops.placement import fitted_size
-from mmfloat.survey import ground
 from mmfloat.survey.photo import CORRECTED, DOUBTFUL, VERIFIED, Photo
-from mmfloat.upstream import import_opencv
+from mmfloat.threads import available_threads, prefetched
+from mmfloat.upstream.opencv import import_opencv
 
 LONG_SIDE, FEATURES, MIN_INLIERS = 1000, 2000, 15
 DISTINCT_RATIO = 0.8
@@ -85,10 +84,10 @@ def judge(fit: np.ndarray, moved: np.ndarray, gps_error: float) -> tuple[float, 
     return None if agree and fitting else DOUBTFUL
 
 
-def check_headings(photos: Sequence[Photo], cameras: np.ndarray, gps_error: float) -> None:
-    """Sets each photo's `heading`, and corrects its pose where that is clear. `cameras` are in metres."""
+def check_headings(photos: Sequence[Photo], cameras: np.ndarray, gps_error: float) -> list[Photo]:
+    """The photos with their `heading_check`, and their poses corrected where that is clear. `cameras` are in metres."""
     if len(photos) < 2:
-        return
+        return list(photos)
     nearest = KDTree(cameras).query(cameras, min(NEIGHBOURS + 1, len(photos)))[1]
     near = {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in row if a != b}
     pairs = sorted(near | {(a, a + 1) for a in range(len(photos) - 1)})
@@ -110,12 +109,15 @@ def check_headings(photos: Sequence[Photo], cameras: np.ndarray, gps_error: floa
             for index, degrees in zip(pair, verdict, strict=True):
                 corrections[index].append(degrees)
 
-    for index, photo in enumerate(photos):
-        votes = corrections[index]
-        if votes and all(abs(_wrapped(vote - votes[0])) <= 2 * AGREEING_DEGREES for vote in votes):
-            change = votes[0] + np.mean([_wrapped(vote - votes[0]) for vote in votes])
-            photo.heading = CORRECTED if all(votes) else VERIFIED
-            if photo.heading == CORRECTED:
-                photo.pose = replace(photo.placed_pose, yaw=_wrapped(photo.placed_pose.yaw + change))
-        elif votes or index in doubted:
-            photo.heading = DOUBTFUL
+    return [_checked(photo, corrections[index], index in doubted) for index, photo in enumerate(photos)]
+
+
+def _checked(photo: Photo, votes: Sequence[float], doubted: bool) -> Photo:
+    """Each vote is a neighbour's correction, in degrees."""
+    if not (votes and all(abs(_wrapped(vote - votes[0])) <= 2 * AGREEING_DEGREES for vote in votes)):
+        return replace(photo, heading_check=DOUBTFUL) if votes or doubted else photo
+    if not all(votes):
+        return replace(photo, heading_check=VERIFIED)
+    change = votes[0] + np.mean([_wrapped(vote - votes[0]) for vote in votes])
+    pose = replace(photo.placed_pose, yaw=_wrapped(photo.placed_pose.yaw + change))
+    return replace(photo, pose=pose, heading_check=CORRECTED)

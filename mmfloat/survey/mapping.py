@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import shapely
 
+from mmfloat.geo import ground
 from mmfloat.ops.boxes import centres, sides
 from mmfloat.ops.detections import Detections
-from mmfloat.survey import ground
 from mmfloat.survey.headings import check_headings
 from mmfloat.survey.merging import Shot, merge_sightings
 from mmfloat.survey.photo import DOUBTFUL, Photo
@@ -97,7 +97,7 @@ class Survey:
             "objects_per_hectare": self.per_hectare(),
             "notes": self.notes,
             "hot_spots": self.hot_spots,
-            "headings": dict(Counter(self.photos[index].heading for index in self.footprints)),
+            "headings": dict(Counter(self.photos[index].heading_check for index in self.footprints)),
             "left_out": {photo.name: photo.problem for photo in self.photos if photo.problem},
         }
 
@@ -112,7 +112,7 @@ def _place(photo: Photo, gps_error: float) -> np.ndarray:
     by_tilt = TILT_ERROR * (pose.height + distance**2 / pose.height)
     by_turn_and_height = distance * np.hypot(YAW_ERROR, HEIGHT_ERROR / pose.height + HEIGHT_ERROR_SHARE)
     radius = RADIUS_SIGMAS * np.sqrt(gps_error**2 + by_tilt**2 + by_turn_and_height**2)
-    radius += 2 * distance * (photo.heading == DOUBTFUL)  # it may lie anywhere around the camera
+    radius += 2 * distance * (photo.heading_check == DOUBTFUL)  # it may lie anywhere around the camera
     # Most of a tilt's effect is a shift of the whole photo, which matching takes out.
     tolerance = CENTRE_ERROR + CENTRE_ERROR_SHARE * sizes + by_turn_and_height + TILT_ERROR * distance**2 / pose.height
     return np.column_stack([ground.lon_lat(pose, offsets), sizes, radius, tolerance, distance / pose.height])
@@ -123,8 +123,12 @@ def _seconds(photo: Photo) -> float:
 
 
 def map_litter(photos: list[Photo], classes: Sequence[str], settings: Settings) -> Survey:
-    photos = sorted(photos, key=lambda photo: photo.time or datetime.max)
-    plane, shapes = _footprints(photos, settings)
+    photos = sorted(map(_on_water_or_unplaced, photos), key=lambda photo: photo.time or datetime.max)
+    poses = [photo.pose for photo in photos if photo.pose]
+    plane = ground.Plane.around(poses) if poses else None
+    if plane and settings.check_headings:
+        checked = iter(check_headings([each for each in photos if each.pose], plane.cameras(poses), settings.gps_error))
+        photos = [next(checked) if photo.pose else photo for photo in photos]
     placed = np.concatenate([_place(photo, settings.gps_error) for photo in photos])
     counts = [len(photo.detections) for photo in photos]
     found, owners = Detections.joined([photo.detections for photo in photos]), np.repeat(range(len(photos)), counts)
@@ -134,7 +138,8 @@ def map_litter(photos: list[Photo], classes: Sequence[str], settings: Settings) 
     survey = Survey(photos, classes, settings, sightings)
     if plane is None:
         return survey
-    _measure_area(survey, shapes, plane)
+    shapes = {index: plane.footprint(photo.pose, photo.size_wh) for index, photo in enumerate(photos) if photo.pose}
+    survey.hectares, survey.notes = _covered_hectares(survey, shapes, plane)
     survey.footprints = {index: plane.degrees(shapely.get_coordinates(shape)[:-1]) for index, shape in shapes.items()}
 
     points, rows = plane.metres(sightings.lon_lat), np.flatnonzero(~np.isnan(placed[:, 0]))
@@ -152,24 +157,16 @@ def map_litter(photos: list[Photo], classes: Sequence[str], settings: Settings) 
     return survey
 
 
-def _footprints(photos: Sequence[Photo], settings: Settings) -> tuple[ground.Plane | None, dict[int, Any]]:
-    for photo in photos:
-        if photo.pose and ground.outline(photo.pose, photo.size_wh) is None:
-            photo.pose, photo.problem = None, "the camera looks at or above the horizon"
-    posed = {index: photo for index, photo in enumerate(photos) if photo.pose}
-    if not posed:
-        return None, {}
-    plane = ground.Plane.around(list(posed.values()))
-    if settings.check_headings:
-        cameras = plane.cameras(list(posed.values()))
-        check_headings(list(posed.values()), cameras, settings.gps_error)
-    return plane, {index: plane.footprint(photo) for index, photo in posed.items()}
+def _on_water_or_unplaced(photo: Photo) -> Photo:
+    if photo.pose and ground.outline(photo.pose, photo.size_wh) is None:
+        return replace(photo, pose=None, problem="the camera looks at or above the horizon")
+    return photo
 
 
-def _measure_area(survey: Survey, shapes: dict[int, Any], plane: ground.Plane) -> None:
-    """Overlaps count once within a visit. Another visit counts its objects anew, and so its area too."""
+def _covered_hectares(survey: Survey, shapes: dict[int, Any], plane: ground.Plane) -> tuple[float, list[str]]:
+    """With notes. Overlaps count once within a visit. Another visit counts its objects anew, and so its area too."""
     photos = [survey.photos[index] for index in shapes]
-    cameras = shapely.points(plane.cameras(photos))
+    cameras = shapely.points(plane.cameras([photo.placed_pose for photo in photos]))
     ranges = shapely.buffer(cameras, [COUNTED_RANGE * photo.placed_pose.height for photo in photos])
     counted = np.array(list(shapes.values()))
     far = ~shapely.covers(ranges, counted)
@@ -177,14 +174,15 @@ def _measure_area(survey: Survey, shapes: dict[int, Any], plane: ground.Plane) -
     seconds = np.array(list(map(_seconds, photos)))
     breaks = np.flatnonzero(np.diff(seconds) > survey.settings.max_gap_minutes * 60) + 1
     visits = [shapely.union_all(part) for part in np.split(counted, breaks)]
-    survey.hectares = shapely.area(visits).sum() / SQUARE_METRES_PER_HECTARE
+    notes = []
     if len(visits) > 1 and shapely.union_all(visits).area < 0.95 * shapely.area(visits).sum():
-        survey.notes.append(
+        notes.append(
             f"The photos are from {len(visits)} visits, some to the same water. Objects, area and hot spots are summed "
             "over them; survey each visit alone to compare them."
         )
     if untimed := int(np.isnan(seconds).sum()):
-        survey.notes.append(f"Photos without a time ({untimed:,}) are merged as if no time had passed between them.")
+        notes.append(f"Photos without a time ({untimed:,}) are merged as if no time had passed between them.")
+    return shapely.area(visits).sum() / SQUARE_METRES_PER_HECTARE, notes
 
 
 def _objects(

@@ -9,10 +9,10 @@ from typing import Any
 
 from lxml import etree
 
+from mmfloat.geo.pose import POSE_FIELDS
 from mmfloat.inference.outputs import DETECTION_COLUMNS
+from mmfloat.media.tables import table_writer
 from mmfloat.survey.mapping import LitterObject, Survey
-from mmfloat.survey.photo import POSE_FIELDS
-from mmfloat.tables import table_writer
 
 _GPX = "http://www.topografix.com/GPX/1/1"
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -31,7 +31,7 @@ def _sighting_rows(survey: Survey) -> Iterator[list]:
         photo = survey.photos[index]
         detection = photo.name, survey.classes[label], round(score, 4), *(round(value, 2) for value in box)
         place = _rounded(lat, 8), _rounded(lon, 8), None if number < 0 else number + 1
-        heading, problem = (None, photo.problem or ABOVE_HORIZON) if number < 0 else (photo.heading, None)
+        heading, problem = (None, photo.problem or ABOVE_HORIZON) if number < 0 else (photo.heading_check, None)
         yield [*detection, *place, _rounded(size, 2), _rounded(error, 1), heading, problem]
 
 
@@ -48,7 +48,7 @@ def write_photos(survey: Survey, path: Path) -> None:
             values = photo.recorded | ({"yaw": photo.pose.yaw} if photo.pose else {})
             pose = (round(values[key], 8) if key in values else None for key in POSE_FIELDS)
             count = len(photo.detections) if photo.searched else None
-            add([[photo.name, photo.time, *pose, photo.heading if photo.pose else None, count, photo.problem]])
+            add([[photo.name, photo.time, *pose, photo.heading_check if photo.pose else None, count, photo.problem]])
 
 
 def properties(survey: Survey, litter: LitterObject) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def properties(survey: Survey, litter: LitterObject) -> dict[str, Any]:
         "sightings": len(litter.rows),
         "last_seen": litter.last_seen.isoformat(timespec="seconds") if litter.last_seen else None,
         "image": best.name,
-        "heading": best.heading,
+        "heading": best.heading_check,
     }
 
 

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from mmfloat import __version__
-from mmfloat.datasets.drawing import CLASS_COLOURS
+from mmfloat.geo.ground import MIN_DEPRESSION_DEGREES
+from mmfloat.media.drawing import CLASS_COLOURS, class_colour
+from mmfloat.reports.pages import write_page
 from mmfloat.survey.crops import MAX_CROPS, object_crops
-from mmfloat.survey.ground import MIN_DEPRESSION_DEGREES
 from mmfloat.survey.mapping import COUNTED_RANGE, HOT_SPOT_METRES, Survey
 from mmfloat.survey.outputs import properties
 from mmfloat.survey.photo import CORRECTED, DOUBTFUL, Photo
@@ -50,34 +49,33 @@ def _map_data(survey: Survey) -> dict[str, Any]:
     crops = object_crops(survey)
     return {
         "footprints": [
-            [lat_lon(corners), survey.photos[index].heading] for index, corners in survey.footprints.items()
+            [lat_lon(corners), survey.photos[index].heading_check] for index, corners in survey.footprints.items()
         ],
         "objects": [
             properties(survey, litter) | {"at": lat_lon([litter.lon, litter.lat]), "crop": crops.get(litter.id)}
             for litter in survey.objects
         ],
         "hotSpots": [lat_lon([spot["lon"], spot["lat"]]) for spot in survey.hot_spots],
-        "colours": [[name, CLASS_COLOURS[label % len(CLASS_COLOURS)]] for label, name in enumerate(survey.classes)],
+        "colours": [[name, class_colour(label)] for label, name in enumerate(survey.classes)],
     }
 
 
 def write_report(survey: Survey, path: Path, title: str, source: str, base_map: bool) -> None:
     """`source` says where the detections came from."""
-    pages = Environment(loader=FileSystemLoader(PAGE), autoescape=True, undefined=StrictUndefined)
-    pages.filters["count"] = "{:,}".format
     period, periods = over_time(survey.photos)
     times = [photo.time for photo in survey.photos if photo.time]
-    text = pages.get_template("report.html").render(
+    write_page(
+        path,
+        PAGE / "report.html",
         title=title,
         source=source,
         base_map=base_map,
-        version=__version__,
         survey=survey,
         summary=survey.summary(),
         times=times[:1] + times[-1:],
         period=period,
         periods=periods,
-        flagged=[photo for photo in survey.photos if photo.heading in (CORRECTED, DOUBTFUL)],
+        flagged=[photo for photo in survey.photos if photo.heading_check in (CORRECTED, DOUBTFUL)],
         map=_map_data(survey) | {"baseMap": base_map} if survey.footprints else None,
         colours=CLASS_COLOURS,
         limits={
@@ -87,6 +85,4 @@ def write_report(survey: Survey, path: Path, title: str, source: str, base_map: 
             "cell": HOT_SPOT_METRES,
             "horizon": MIN_DEPRESSION_DEGREES,
         },
-        asset=lambda name: (PAGE / name).read_text(encoding="utf-8"),
     )
-    path.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,17 @@ from tqdm import tqdm
 
 from mmfloat.errors import UserError
 from mmfloat.files import replacing, sole_writer
+from mmfloat.geo.pose import Pose, pose_or_problem
 from mmfloat.inference.detector import Detector
 from mmfloat.inference.model_info import SHIPPED_MODEL
-from mmfloat.inference.pipeline import Frame
-from mmfloat.inference.sources import Source, find_sources
+from mmfloat.media.frames import Frame
+from mmfloat.media.sources import Source, find_sources
 from mmfloat.survey import outputs
-from mmfloat.survey.inputs import read_detections, read_poses
+from mmfloat.survey.detections_table import with_detections
 from mmfloat.survey.mapping import Settings, Survey, map_litter
-from mmfloat.survey.photo import Photo, Pose, pose_or_problem
+from mmfloat.survey.photo import Photo, read_photo
+from mmfloat.survey.poses_table import with_poses
 from mmfloat.survey.report import write_report
-from mmfloat.survey.tags import read_photo
 
 REPORT = "report.html"
 _WRITERS = {
@@ -43,13 +45,22 @@ def _photo_of(source: Source) -> Photo:
     return read_photo(*source)
 
 
-def _detect(detector: Detector, photos: Sequence[Photo]) -> None:
+def _searched(detector: Detector, photos: Sequence[Photo]) -> list[Photo]:
     readable = [photo for photo in photos if photo.searched]
     frames = detector.pipeline.run(Frame(photo.name, photo.path, size_wh=photo.size_wh) for photo in readable)
-    for photo, frame in zip(
-        readable, tqdm(frames, total=len(readable), unit="photo", leave=False, disable=None), strict=True
-    ):
-        photo.detections, photo.problem, photo.searched = frame.detections, frame.error, not frame.error
+    progress = tqdm(frames, total=len(readable), unit="photo", leave=False, disable=None)
+    searched = {
+        photo: replace(photo, detections=frame.detections, problem=frame.error, searched=not frame.error)
+        for photo, frame in zip(readable, progress, strict=True)
+    }
+    return [searched.get(photo, photo) for photo in photos]
+
+
+def _posed(photo: Photo, water_level: float) -> Photo:
+    if len(photo.detections) > MAX_DETECTIONS_PER_PHOTO:
+        return replace(photo, problem=f"it has over {MAX_DETECTIONS_PER_PHOTO:,} detections")
+    pose = photo.problem or pose_or_problem(photo.recorded, water_level)
+    return replace(photo, pose=pose) if isinstance(pose, Pose) else replace(photo, problem=pose)
 
 
 def _check(settings: Settings, out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
@@ -85,22 +96,17 @@ def run_survey(
     found = [_photo_of(source) for source in find_sources(sources)]
     with sole_writer(folder):
         _check(options, folder, [Path(path) for path in (detections, poses) if path], overwrite)
-        notes = read_poses(Path(poses), found) if poses else []
+        found, notes = with_poses(Path(poses), found) if poses else (found, [])
         if detections:
-            classes, origin = read_detections(Path(detections), found), Path(detections).name
+            (found, classes), origin = with_detections(Path(detections), found), Path(detections).name
         else:
             detector = detector or Detector()
-            _detect(detector, found)
-            notes += [SHIPPED_NOTE] * (detector.path == SHIPPED_MODEL)
+            found = _searched(detector, found)
+            if detector.path == SHIPPED_MODEL:
+                notes.append(SHIPPED_NOTE)
             classes, origin = detector.classes, f"{detector.path.name}, at scores above {detector.score_threshold:.2f}"
-        for photo in found:
-            if len(photo.detections) > MAX_DETECTIONS_PER_PHOTO:
-                photo.problem = f"it has over {MAX_DETECTIONS_PER_PHOTO:,} detections"
-            if not photo.problem:
-                pose = pose_or_problem(photo.recorded, options.water_level)
-                photo.pose, photo.problem = (pose, None) if isinstance(pose, Pose) else (None, pose)
 
-        survey = map_litter(found, classes, options)
+        survey = map_litter([_posed(photo, options.water_level) for photo in found], classes, options)
         survey.notes += notes
         report = partial(write_report, title=Path(sources[0]).resolve().name, source=origin, base_map=base_map)
         writers: dict[str, Any] = _WRITERS | {REPORT: report}

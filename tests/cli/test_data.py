@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mmfloat.datasets.formats.reading import read_data
+from mmfloat.datasets.formats.writing import write_data
 from mmfloat.datasets.labels import ANY_CLASS, LabelledData
-from mmfloat.datasets.reading import read_data
-from mmfloat.datasets.writing import write_data
 from tests.datasets import samples
 from tests.datasets.samples import EXPECTED, contents, picture, voc_xml, write
 from tests.helpers import QUICK, labelled, random_boxes
@@ -142,7 +142,7 @@ def test_a_split_of_negatives_is_scored_at_the_models_threshold(cli, trained):
     ],
 )
 def test_data_set_configs_split_as_their_papers_do(config, folders, counts):
-    from mmfloat.engine.config import load_config
+    from mmfloat.engine.config.loading import load_config
     from mmfloat.engine.run_data import data_for_training
 
     for folder, count in folders.items():

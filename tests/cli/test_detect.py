@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from mmfloat import Detector
-from mmfloat.datasets.reading import read_data
+from mmfloat.datasets.formats.reading import read_data
 from mmfloat.inference import outputs
 from mmfloat.inference.conversion import sample_canvas
 from mmfloat.inference.model_file import read_model, save_model
 from mmfloat.inference.model_info import SHIPPED_MODEL, read_info
-from mmfloat.inference.video import read_video
+from mmfloat.media.video import read_video
 from tests.helpers import read_rows
 
 LOW = ("--score-threshold", 0.05)

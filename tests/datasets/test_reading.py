@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mmfloat.datasets.formats.reading import inspect_data, read_data
 from mmfloat.datasets.labels import ANY_CLASS
-from mmfloat.datasets.reading import inspect_data, read_data
 from mmfloat.errors import UserError
 from tests.datasets import samples
 from tests.datasets.samples import CLASSES, EXPECTED, LAYOUTS, boxes_of, contents, picture, voc_xml, write

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from mmfloat.datasets import duplicates
-from mmfloat.datasets.reading import read_data
-from mmfloat.datasets.splitting import resplit
-from mmfloat.datasets.training_splits import with_recorded_splits, with_training_splits
+from mmfloat.datasets.audit.splitting import resplit
+from mmfloat.datasets.audit.training_splits import with_recorded_splits, with_training_splits
+from mmfloat.datasets.formats.reading import read_data
 from mmfloat.errors import UserError
 from tests.datasets.samples import picture, write
 

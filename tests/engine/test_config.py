@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from mmfloat.engine.config import load_config, load_model_settings
+from mmfloat.engine.config.loading import load_config, load_model_settings
 from mmfloat.errors import UserError
 from tests.helpers import make_runner
 

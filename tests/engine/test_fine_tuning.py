@@ -8,7 +8,7 @@ from mmengine import Config, DefaultScope
 from mmengine.logging import HistoryBuffer
 from mmyolo.registry import MODELS
 
-from mmfloat.engine.config import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.engine.fine_tuning import StartWeights
 from mmfloat.errors import UserError
 from mmfloat.models.build import build_detector, with_classes

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmfloat.engine.checkpoint import read_checkpoint, write_checkpoint
+from mmfloat.engine.resuming import read_checkpoint
+from mmfloat.inference.torch_files import write_checkpoint
 from tests.helpers import ROOT, assert_same
 from tests.probes import read_probe
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 from mmengine.hooks import Hook
 
-from mmfloat.engine import runner as runner_module
+from mmfloat.engine import state as state_module
 from mmfloat.engine import time_budget
-from mmfloat.engine.checkpoint import read_checkpoint
+from mmfloat.engine.resuming import read_checkpoint
 from mmfloat.errors import UserError
 from tests.helpers import make_runner
 from tests.probes import read_probe
@@ -21,7 +21,7 @@ class Clock(Hook):
 
     def __init__(self, monkeypatch, step_seconds):
         self.now, self.step_seconds = 1000.0, step_seconds
-        for module in (time_budget, runner_module):
+        for module in (time_budget, state_module):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):

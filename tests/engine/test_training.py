@@ -4,14 +4,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine import DefaultScope
 from mmengine.hooks import Hook
 
 from mmfloat.datasets.scenes import write_scenes
-from mmfloat.engine.checkpoint import read_checkpoint
-from mmfloat.engine.config import load_config, shipped_configs
+from mmfloat.engine.config.loading import load_config, shipped_configs
 from mmfloat.engine.hooks import results
 from mmfloat.engine.hooks.schedules import DropPathHook, RateScheduleHook
-from mmfloat.engine.optimiser import SummingOptimWrapper, yolov8_auto
+from mmfloat.engine.optimiser import yolov8_auto
+from mmfloat.engine.parameter_groups import RunSize, build_for_run
+from mmfloat.engine.resuming import read_checkpoint
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
 from mmfloat.models.layers.horblock import HorBlockG
@@ -24,7 +26,7 @@ PAPER = "yolov8_hsh_floater"
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    monkeypatch.setattr(results, "save_plots", lambda *args: None)
+    monkeypatch.setattr(results, "save_tables_and_plots", lambda *args: None)
     monkeypatch.setattr(results, "save_training_curves", lambda *args: None)
 
 
@@ -37,9 +39,9 @@ class Start(Hook):
         self.values = {name: value.detach().clone() for name, value in runner.model.named_parameters()}
 
 
-@pytest.mark.parametrize("config", shipped_configs())
+@pytest.mark.parametrize("config", [name for name in shipped_configs() if not name.startswith("stock/")])
 def test_every_shipped_config_trains_each_parameter_and_predicts(config, scenes, monkeypatch):
-    monkeypatch.setattr(results, "save_model", lambda *args: None)
+    monkeypatch.setattr(results, "save_model", lambda *args, **graphs: None)
     settings = {"img_scale": 128, "optim_wrapper.nominal_batch_size": 2, "batch_size": 2, "model.test_cfg.score_thr": 0}
     if "crops_per_epoch" in load_config(config).train_dataloader.sampler:
         settings["train_dataloader.sampler.crops_per_epoch"] = 48
@@ -58,17 +60,22 @@ def test_every_shipped_config_trains_each_parameter_and_predicts(config, scenes,
 
     grouped = [id(parameter) for group in runner.optim_wrapper.optimizer.param_groups for parameter in group["params"]]
     assert sorted(grouped) == sorted(map(id, runner.model.parameters()))
-    assert len(runner.latest_evaluation.found) > 0
+    assert len(runner.state.evaluation.found) > 0
     still = {name for name, value in runner.model.named_parameters() if torch.equal(value, start.values[name])}
     assert not still
 
 
+def summing(model, size, **optimizer):
+    settings = {"type": "SummingOptimWrapper", "optimizer": {"type": "SGD", **optimizer}, "nominal_batch_size": 64}
+    with DefaultScope.overwrite_default_scope("mmyolo"):
+        return build_for_run(settings, model, size)
+
+
 def test_only_kernels_decay_and_biases_have_their_own_group():
     block = HorBlockG(16)
-    run = {"batches_per_epoch": 9, "epochs": 1, "samples": 180, "num_classes": 1}
-    wrapper = SummingOptimWrapper({"type": "SGD", "lr": 0.1, "weight_decay": 5e-4}, block, 20, run, 64)
+    wrapper, batches = summing(block, RunSize(20, 180, 1, 1), lr=0.1, weight_decay=5e-4)
     group_of = {id(parameter): group for group in wrapper.optimizer.param_groups for parameter in group["params"]}
-    assert wrapper.accumulation == 3
+    assert batches == 3
     assert group_of[id(block.mlp[1].weight)]["weight_decay"] == pytest.approx(5e-4 * 60 / 64)
     for parameter, name in (
         (block.mlp_scale, "scales"),
@@ -80,11 +87,12 @@ def test_only_kernels_decay_and_biases_have_their_own_group():
 
 def test_gradients_are_summed_to_the_nominal_batch_or_the_epochs_end():
     layer = torch.nn.BatchNorm1d(1)
-    run = {"batches_per_epoch": 5, "epochs": 2, "samples": 80, "num_classes": 1}
-    wrapper = SummingOptimWrapper({"type": "SGD", "lr": 1.0}, layer, 16, run, 64)
+    wrapper = summing(layer, RunSize(16, 80, 2, 1), lr=1.0)[0]
     wrapper.initialize_count_status(layer, 0, 10)
     values = []
-    for _ in range(10):
+    for batch in range(10):
+        if batch % 5 == 0:
+            wrapper.start_epoch(range(5))
         wrapper.update_params(-layer.bias.sum())
         values.append(layer.bias.item())
     assert values == [0, 0, 0, 4, 5, 5, 5, 5, 9, 10]
@@ -216,7 +224,7 @@ def test_large_images_are_learnt_and_scored_at_the_tile_scale(cli, tmp_path):
     runner.train()
     assert runner.train_dataloader.sampler.frames.sizes_wh[0] == (300, 150)
     logged, result = (
-        runner.latest_evaluation.metrics,
+        runner.state.evaluation.metrics,
         cli("eval", "--data", "wide", "--model", "run/last.safetensors", "--json"),
     )
     assert "Tiled 2 of 2" in result.err and logged["mAP"] > 0.02

@@ -21,6 +21,7 @@ def test_stock_samples_are_scored_once_each_though_a_sampler_repeats_them():
     evaluator = Evaluator(METRICS.build({"type": "FloatMetric"}))
     evaluator.dataset_meta = {"classes": ("can", "bag")}
     evaluator.process([stock_sample(7, True), stock_sample(3, False), stock_sample(5, False), stock_sample(7, True)])
-    metrics = evaluator.evaluate(3)
+    figures, metrics = evaluator.evaluate(3), evaluator.metrics[0].evaluation.metrics
+    assert next(iter(figures)) == "mAP" and figures["AP/bag"] == metrics["mAP"]
     assert (metrics["images"], metrics["per_class"]["can"]["AP"]) == (3, None)
     assert metrics["per_class"]["bag"]["miss_rate_floor"] == pytest.approx(2 / 3)

@@ -10,18 +10,19 @@ import torch
 from PIL import Image, ImageOps
 
 from mmfloat import Detector
-from mmfloat.engine.config import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import on_cpu
 from mmfloat.inference.backends.pytorch import TorchBackend
 from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
 from mmfloat.inference.model_file import read_model
 from mmfloat.inference.model_info import SHIPPED_MODEL
-from mmfloat.inference.pipeline import Frame, Pipeline
+from mmfloat.inference.pipeline import Pipeline
 from mmfloat.inference.runtimes import import_runtime
+from mmfloat.media.frames import Frame
 from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.deployed import DeployedDetector
-from mmfloat.ops.selection import Selection
+from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.views import Tiling
 
 FAMILIES = ["mmfloat_n", "yolov8_hsh_crops", "yolow_flow", "comparisons/yolov6s_flow", "comparisons/yolov7_tiny_flow"]
@@ -50,7 +51,7 @@ def test_boxes_are_in_the_upright_originals_pixels(orientation, tiling):
         image.save(path := f"{number}.{('jpg', 'png')[number % 2]}", exif=image.getexif(), quality=95)
         frames.append(Frame(path, path))
         expected.append(ImageOps.exif_transpose(image).getbbox())
-    pipeline = Pipeline(WhiteFinder(), 160, tiling, Selection(0.5, 0.7, 10))
+    pipeline = Pipeline(WhiteFinder(), 160, tiling, Postprocessing(0.5, 0.7, 10))
     for frame, box in zip(pipeline.run(frames), expected, strict=True):
         network_pixel = 1 / tiling.scale if tiling.enabled else max(frame.size_wh) / 160
         np.testing.assert_allclose(frame.detections.boxes, [box], atol=0.75 * network_pixel)
@@ -64,7 +65,7 @@ def test_frames_are_drawn_only_a_little_ahead_of_their_use():
             drawn.append(1)
             yield Frame("", pixels=np.zeros((64, 64, 3), np.uint8))
 
-    results = Pipeline(WhiteFinder(), 64, Tiling(), Selection(0.5, 0.7, 10), threads=2).run(endless())
+    results = Pipeline(WhiteFinder(), 64, Tiling(), Postprocessing(0.5, 0.7, 10), threads=2).run(endless())
     assert max(len(drawn) - used for used, _ in zip(range(300), results, strict=False)) < 20
 
 
@@ -153,12 +154,11 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(monkeypatch, tmp_path):
     image = sample_canvas((320, 192))
     monkeypatch.setenv("MMFLOAT_CACHE", str(tmp_path / "cache"))
     expected = Detector(precision="float32", score_threshold=0)(image).scores[:3]
-    entries = list(tmp_path.glob("cache/graphs/*"))
-    assert len(entries) == 2
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:-3])
     (tmp_path / "file").touch()
-    for folder in ("cache", "file"):
+    for folder, damaged in (("cache", "*.val"), ("cache", "*.db"), ("file", "")):
+        if damaged:
+            (entry,) = (tmp_path / folder).rglob(damaged)
+            entry.write_bytes(entry.read_bytes()[3:])
         monkeypatch.setenv("MMFLOAT_CACHE", str(tmp_path / folder))
         np.testing.assert_allclose(
             Detector(precision="float32", score_threshold=0)(image).scores[:3], expected, atol=1e-3

@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from mmfloat.engine.checkpoint import read_checkpoint
-from mmfloat.engine.config import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings
+from mmfloat.engine.resuming import read_checkpoint
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import load_model, read_model, save_model
 from mmfloat.inference.model_info import ModelInfo

@@ -1,10 +1,10 @@
 import pytest
 
-from mmfloat.engine.ablation.study import find_study
-from mmfloat.engine.config import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.models.build import build_detector
 from mmfloat.models.cost import count_parameters
 from mmfloat.models.layers.horblock import HorConv
+from mmfloat.studies.study import find_study
 
 HSH_ROWS = [(3_011_807, 8.086), (3_512_255, 9.410), (3_427_775, 9.016), (3_012_101, 8.088)] + [(3_343_466, 13.114)] * 2
 YOLOW_ROWS = [

@@ -6,7 +6,7 @@ import torch
 from mmengine import ConfigDict, DefaultScope, MessageHub
 from mmyolo.registry import MODELS
 
-from mmfloat.engine.config import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.models.assigners.task_aligned import NeighbourhoodAssigner
 from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.heads.grid import make_grid

@@ -4,9 +4,10 @@ import torch
 from torchvision.ops import batched_nms, box_iou
 
 from mmfloat.ops.boxes import iou
+from mmfloat.ops.detections import Detections
 from mmfloat.ops.nms import candidates, suppress, voted
 from mmfloat.ops.targets import bucket
-from tests.helpers import random_boxes, targets_of
+from tests.helpers import detected, random_boxes, targets_of
 
 
 def test_iou_equals_torchvision_for_arrays_and_tensors():
@@ -42,3 +43,11 @@ def test_padding_has_few_sizes_and_drops_no_box():
     assert [bucket(n) for n in (0, 8, 9, 12, 13, 17, 25, 1000)] == [8, 8, 12, 12, 16, 24, 32, 1024]
     crowd = random_boxes(np.random.default_rng(0), 700, 500, 2, 9)
     assert targets_of([crowd, []]).valid.sum(1).tolist() == [700, 0]
+
+
+def test_detections_are_validated_and_compared():
+    found = detected([[0, 0, 4, 4], [1, 1, 5, 5]], [0.9, 0.8])
+    assert found == found[:] and found != found[:1] and found != found[::-1]
+    for parts in ((found.boxes[:, :3], found.scores, found.labels), (found.boxes, found.scores, found.scores)):
+        with pytest.raises(ValueError, match="Detections are"):
+            Detections(*parts)

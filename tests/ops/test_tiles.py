@@ -4,7 +4,7 @@ import pytest
 from mmfloat.errors import UserError
 from mmfloat.ops.boxes import area, intersection, iou
 from mmfloat.ops.placement import Placement, clip_to
-from mmfloat.ops.selection import Selection
+from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.views import WHOLE, Tiling, Views
 from tests.helpers import random_boxes
 
@@ -49,7 +49,7 @@ def test_views_cover_the_image_and_boxes_return_from_them():
         np.testing.assert_allclose(views.scaling.to_image(views.scaling.to_canvas(boxes)), boxes, atol=1e-8)
 
 
-def search(objects, scores, views, selection, rng, noise=0.0):
+def search(objects, scores, views, postprocessing, rng, noise=0.0):
     """With a network that sees each object's visible part, at a score that varies between tiles."""
     per_view = []
     for index, placement in enumerate(views.placements):
@@ -57,8 +57,8 @@ def search(objects, scores, views, selection, rng, noise=0.0):
         visible = (shown[:, 2:] - shown[:, :2]).min(1) >= 2
         boxes = placement.to_canvas(shown[visible]) + rng.uniform(-noise, noise, (visible.sum(), 4))
         varied = scores[visible] * rng.uniform(0.5, 1, visible.sum())
-        per_view.append(selection.in_view(boxes, varied[:, None], views, index))
-    return selection.in_image(per_view, views)
+        per_view.append(postprocessing.in_view(boxes, varied[:, None], views, index))
+    return postprocessing.in_image(per_view, views)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -75,7 +75,7 @@ def test_each_object_is_reported_once_and_whole_whatever_its_size(seed):
     for box in drawn[1:]:
         if not intersection(objects, box).any():
             objects = np.vstack([objects, box])
-    found = search(objects, np.full(len(objects), 0.9), views, Selection(0.1, 0.7, 1000), rng, noise=0.3)
+    found = search(objects, np.full(len(objects), 0.9), views, Postprocessing(0.1, 0.7, 1000), rng, noise=0.3)
     assert len(found) == len(objects) > 50
     assert abs(objects[:, None] - found.boxes).max(2).min(1).max() < 7  # what may count as cut
 
@@ -85,7 +85,7 @@ def test_touching_neighbours_stay_apart_across_every_seam(side):
     views = Views.plan((1000, 1000), 384, Tiling())
     corners = np.stack(np.meshgrid(*[np.arange(250, 450, side)] * 2), -1).reshape(-1, 2)
     objects = np.hstack([corners, corners + side]).astype(float)
-    found = search(objects, np.full(len(objects), 0.9), views, Selection(0.1, 0.7, 1000), np.random.default_rng(0))
+    found = search(objects, np.full(len(objects), 0.9), views, Postprocessing(0.1, 0.7, 1000), np.random.default_rng(0))
     assert len(found) == len(objects)
     assert iou(objects[:, None], found.boxes).max(1).min() > 0.85
 
@@ -96,7 +96,7 @@ def test_a_threshold_only_removes_rows(vote_iou):
     views, objects = Views.plan((1200, 700), 256, Tiling()), random_boxes(rng, 1500, np.array([1200, 700]), 10, 90)
     scores = rng.random(1500) ** 3
     everything, *others = (
-        search(objects, scores, views, Selection(threshold, 0.6, 10_000, vote_iou), np.random.default_rng(0), 2)
+        search(objects, scores, views, Postprocessing(threshold, 0.6, 10_000, vote_iou), np.random.default_rng(0), 2)
         for threshold in (0.001, 0.05, 0.3, 0.6)
     )
     for found, threshold in zip(others, (0.05, 0.3, 0.6), strict=True):

@@ -9,9 +9,9 @@ from PIL import Image
 from pyproj import Geod
 
 from benchmarks.flights import Flight, write_tables
-from mmfloat.survey.ground import on_water
-from mmfloat.survey.photo import pose_or_problem
-from mmfloat.survey.tags import read_photo
+from mmfloat.geo.ground import on_water
+from mmfloat.geo.pose import pose_or_problem
+from mmfloat.survey.photo import read_photo
 from tests.helpers import read_rows
 
 HOSTILE = "=<img src=x onerror=alert(1)></script>&"
@@ -187,7 +187,7 @@ def test_the_map_works_offline_on_a_phone_and_names_stay_text(cli, browser):
     ).fly()
     Path("d").mkdir()
     for photo in photos:
-        photo.name = f"<b>{photo.name}"
+        object.__setattr__(photo, "name", f"<b>{photo.name}")
         Image.new("RGB", photo.size_wh, "teal").save(f"d/{photo.name}")
     cli("survey", "d", *write_tables(photos, Path(), [HOSTILE, "b", "c"]), "--out", "out")
     assert f"'{HOSTILE}" in {row["class"] for row in read_rows("out/sightings.csv")}

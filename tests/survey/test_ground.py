@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.flights import Flight
-from mmfloat.survey import ground
+from mmfloat.geo import ground
+from mmfloat.geo.pose import Pose
 from mmfloat.survey.headings import judge
 from mmfloat.survey.mapping import Settings, map_litter
-from mmfloat.survey.photo import DOUBTFUL, Photo, Pose
+from mmfloat.survey.photo import DOUBTFUL, Photo
 from tests.helpers import detected
 
 SIZE = (4000, 3000)

@@ -15,9 +15,8 @@ train_dataloader = dict(
         object_share=0.85,
         min_visible=0.8,
         ignore_cut=True,
-        horizontal_flip=0.5,
-        vertical_flip=0.5,
     ),
+    dataset=dict(pipeline=[dict(type="CanvasFlip", horizontal=0.5, vertical=0.5)]),
 )
 
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.005, weight_decay=0.05))

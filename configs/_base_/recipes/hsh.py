@@ -5,14 +5,13 @@ train_cfg = dict(max_epochs=300, val_interval=1)
 
 train_dataloader = dict(
     batch_size=8,
-    sampler=dict(
-        type="MosaicSampler",
-        plain_epochs=10,
-        scale_range=(0.5, 1.5),
-        translate=0.1,
-        horizontal_flip=0.5,
-        hsv_gains=(0.015, 0.7, 0.4),
-        min_box_size=2,
+    # The last 10 epochs go without mosaics.
+    sampler=dict(type="MosaicSampler", scale_range=(0.5, 1.5), translate=0.1, min_box_size=2),
+    dataset=dict(
+        pipeline=[
+            dict(type="CanvasFlip", horizontal=0.5, vertical=0.0),
+            dict(type="CanvasHSV", gains=(0.015, 0.7, 0.4)),
+        ]
     ),
 )
 
@@ -21,7 +20,7 @@ optim_wrapper = dict(
     # AdamW at 0.01 / (4 + classes) for up to 10,000 updates, else Nesterov SGD at 0.01.
     optimizer=dict(type="YOLOv8Auto", weight_decay=5e-4),
     nominal_batch_size=64,
-    max_grad_norm=10.0,
+    clip_grad=dict(max_norm=10.0),
 )
 
 default_hooks = dict(

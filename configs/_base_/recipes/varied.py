@@ -4,17 +4,20 @@ _base_ = "adaptive.py"
 
 train_cfg = dict(max_epochs=28, val_interval=14)
 
+variations = [
+    dict(type="CanvasTranspose", prob=0.5),
+    dict(type="CanvasGlare", prob=0.15),
+    dict(type="CanvasMotionBlur", prob=0.15),
+    dict(type="CanvasTint", strength=1.0),
+]
 train_dataloader = dict(
-    sampler=dict(
-        object_share=0.75,
-        varied_share=0.3,
-        plain_share=0.25,
-        scale_range=(0.5, 1.8),
-        transpose=0.5,
-        tint=1.0,
-        blur_share=0.15,
-        glare_share=0.15,
-    )
+    sampler=dict(object_share=0.75, varied_share=0.3, plain_share=0.25, scale_range=(0.5, 1.8)),
+    dataset=dict(
+        pipeline=[
+            dict(type="CanvasFlip", horizontal=0.5, vertical=0.5),
+            dict(type="OnVariedCanvases", transforms=variations),
+        ]
+    ),
 )
 
 optim_wrapper = dict(optimizer=dict(weight_decay=0.15))

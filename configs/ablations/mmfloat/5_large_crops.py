@@ -10,6 +10,5 @@ train_dataloader = dict(
         object_share=0.85,
         min_visible=0.8,
         ignore_cut=True,
-        vertical_flip=0.5,
     )
 )

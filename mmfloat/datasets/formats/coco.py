@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from mmfloat.datasets.folder import Folder, splits_of_files
+from mmfloat.datasets.formats.conventions import split_named_by
+from mmfloat.datasets.formats.folder import Folder, splits_of_files
 from mmfloat.datasets.formats.layout import copy_images
 from mmfloat.datasets.formats.raw import IGNORE_NAME, RawImage, RawLabels, class_name, turned
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, LabelledImage
-from mmfloat.datasets.names import split_named_by, stem
+from mmfloat.media.names import stem
 
 SUFFIXES = (".json",)
 _SECTIONS = ("images", "annotations", "categories")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mmfloat.datasets.labels import LabelledData, LabelledImage
-from mmfloat.datasets.names import fold, stem
+from mmfloat.media.names import fold, stem
 
 
 def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[str, list[tuple[LabelledImage, Path]]]:

@@ -3,9 +3,10 @@
 import os
 import re
 
-from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.formats.conventions import split_named_by
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.raw import RawLabels
-from mmfloat.datasets.names import split_named_by, stem
+from mmfloat.media.names import stem
 
 _LIST_NAMES = ("trainval", "train", "val", "valid", "validation", "test")
 _PER_CLASS = re.compile(r"_(train|val|trainval|test)$")
@@ -48,7 +49,7 @@ def read_list(raw: RawLabels, folder: Folder, path: str, split: str) -> list[str
 
 
 def read_lists(raw: RawLabels, folder: Folder) -> None:
-    lists = [path for path in folder.files[".txt"] if is_split_list(path) and not folder.index.has(stem(path))]
+    lists = [path for path in folder.files[".txt"] if is_split_list(path) and not folder.index.namesakes(stem(path))]
     # Beside Main, VOC has lists for other tasks; inside it, lists per class, whose rows end in 1, 0 or -1.
     in_main = [path for path in lists if _in_voc_main(path)]
     lists = [

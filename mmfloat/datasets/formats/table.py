@@ -1,15 +1,13 @@
 """CSV with one box per row."""
 
-import csv
-import io
-import itertools
 import re
-from collections.abc import Iterator
+from functools import partial
 
-from mmfloat.datasets.folder import Folder, splits_of_files
+from mmfloat.datasets.formats.conventions import split_named_by
+from mmfloat.datasets.formats.folder import Folder, splits_of_files
 from mmfloat.datasets.formats.raw import YES, RawImage, RawLabels, class_name
-from mmfloat.datasets.formats.table_header import SHAPES, Header, find_header
-from mmfloat.datasets.names import split_named_by
+from mmfloat.datasets.formats.table_columns import SHAPES, box_columns, box_shape
+from mmfloat.media.table_reading import Header, find_header, table_rows
 
 SUFFIXES = (".csv", ".tsv")
 DEFAULT_CLASS = "object"
@@ -24,13 +22,13 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
     tables = {}
     for path in [only_file] if only_file else everywhere:
         text = raw.read_text(path)
-        header = find_header(text)
+        header = find_header(text, box_columns)
         if header is None and text and only_file:
             raw.error("unreadable_labels", path, _NO_HEADER)
         elif header is None:
-            if any(map(folder.index.has, re.findall(r'[^,;|"\t\n/\\]+\.\w+', text[:20_000]))):
+            if any(map(folder.index.namesakes, re.findall(r'[^,;|"\t\n/\\]+\.\w+', text[:20_000]))):
                 raw.warn("file_skipped", path, f"it names images but was not read: {_NO_HEADER}")
-        elif not header.shape:
+        elif not box_shape(header):
             ways = "; or ".join(", ".join(shape) for shape in SHAPES)
             message = f"the columns {header.cells} do not say where a box is. Name them {ways}"
             raw.error("unreadable_labels", path, message, header.line)
@@ -43,35 +41,12 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
     # An image that these files do not mention may be labelled in one that was not read.
     raw.lists_all_images = len(everywhere) > 1 if only_file else bool(raw.problems)
     for path, split in splits_of_files(folder, list(tables)).items():
-        try:
-            _read_table(raw, path, split, *tables[path])
-        except csv.Error as error:
-            raw.error("unreadable_labels", path, f"this is not valid CSV ({error}); check its quotes")
+        _read_table(raw, path, split, *tables[path])
     return raw
 
 
-def table_rows(raw: RawLabels, path: str, header: Header, text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = itertools.islice(io.StringIO(text), header.line, None)
-    rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t")
-    width, end = len(header.cells), header.line
-    for cells in rows:
-        line, end = end + 1, header.line + rows.line_num
-        if end > line and any("\n" in cell and cell.count(header.delimiter) >= width - 1 for cell in cells):
-            raw.error("unreadable_labels", path, "a quote in this row is not closed, and swallows the next rows", line)
-            continue
-        cells = [cell.strip() for cell in cells] + [""] * (width - len(cells))
-        if not any(cells) or cells[:width] == header.cells:
-            continue
-        row = {column: cells[index] for column, index in header.columns.items()}
-        if any(cells[width:]) or not row["image"]:
-            cause = "has more fields than the header" if row["image"] else "names no image"
-            raw.error("unreadable_labels", path, f"this row {cause}", line)
-        else:
-            yield line, row
-
-
 def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, text: str) -> None:
-    shape = header.shape
+    shape = box_shape(header)
     assert shape
     if "class" not in header.columns:
         raw.warn(
@@ -80,7 +55,7 @@ def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, te
     images: dict[tuple[str, str | None], RawImage] = {}
     stated_sizes: dict[tuple[str, str | None], set[tuple[float, float]]] = {}
     sizes_are_the_boxes = True
-    for line, row in table_rows(raw, path, header, text):
+    for line, row in table_rows(header, text, partial(raw.error, "unreadable_labels", path)):
         row_split = (split_named_by(row["split"]) or re.sub(r"\W+", "-", row["split"])) if row.get("split") else split
         key = f"{row['folder']}/{row['image']}" if row.get("folder") else row["image"], row_split
         image = images.get(key) or images.setdefault(key, RawImage(key[0], path, row_split))

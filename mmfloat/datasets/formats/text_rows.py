@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.raw import RawLabels
-from mmfloat.datasets.names import stem
+from mmfloat.media.names import stem
 
 _NUMBERS = re.compile(r"[-+]?\d[\d.eE+-]*([\s,;]+[-+.\deE]+){4,}[\s,;]*")
-_WHOLE = re.compile(r"-?\d+(\.0*)?")
+_WHOLE = re.compile(r"-?\d+([.,]0*)?")
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
@@ -20,9 +20,9 @@ def fields_of(row: str) -> list[str]:
         return row.split()
     row = row.strip().rstrip(",; \t")
     if ";" in row:
-        return row.replace(",", ".").split(";")
+        return row.split(";")
     if len(row.split()) > 4 and _DECIMAL_COMMA.search(row):
-        return [field.rstrip(",").replace(",", ".") for field in row.split()]
+        return [field.rstrip(",") for field in row.split()]
     return row.replace(",", " ").split()
 
 
@@ -41,7 +41,7 @@ def _sorted_files(folder: Folder) -> dict[str, list[str]]:
         if _NUMBERS.fullmatch(first):
             fields = fields_of(first)
             kinds["visdrone" if len(fields) == 8 and all(map(_WHOLE.fullmatch, fields)) else "yolo"].append(path)
-        elif folder.index.has(stem(path)):
+        elif folder.index.namesakes(stem(path)):
             kinds["undecided"].append(path)
     return kinds
 

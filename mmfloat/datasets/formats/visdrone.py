@@ -1,9 +1,10 @@
 """VisDrone-DET: one text file per image, with rows of x, y, width, height, flag, category, truncation, occlusion."""
 
-from mmfloat.datasets.folder import Folder
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.raw import RawImage, RawLabels
 from mmfloat.datasets.formats.text_rows import label_files, rows_of
-from mmfloat.datasets.names import stem
+from mmfloat.media.names import stem
+from mmfloat.media.numbers import decimal
 
 SUFFIXES = ()
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
@@ -18,7 +19,7 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
         raw.images.append(image)
         for line, fields in rows_of(raw, path):
             try:
-                x, y, width, height, flag, category = map(float, fields[:6])
+                x, y, width, height, flag, category = map(decimal, fields[:6])
             except ValueError:
                 raw.error("bad_number", path, "a row must start with x, y, width, height, flag and category", line)
                 continue

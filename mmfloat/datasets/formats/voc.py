@@ -6,12 +6,13 @@ from typing import Any
 
 from lxml import etree
 
-from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats import split_lists
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.layout import copy_images, number
 from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, RawImage, RawLabels, class_name, turned
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
-from mmfloat.datasets.names import stem
+from mmfloat.media.names import stem
+from mmfloat.media.numbers import decimal
 
 SUFFIXES = (".xml",)
 LABEL_MAP = "labelmap.txt"
@@ -50,16 +51,12 @@ def _texts(element: Any) -> dict[str, str]:
     return {} if element is None else {child.tag: child.text or "" for child in element}
 
 
-def _float(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
 def _read_image(raw: RawLabels, path: str, root: Any) -> RawImage:
     # The file's own name comes first, since <filename> goes stale when images are renamed.
     image = RawImage(stem(path), path, other_reference=(root.findtext("filename") or "").strip() or None)
     size = _texts(root.find("size"))
     try:
-        width, height = (int(_float(size.get(side, "").strip() or "0")) for side in ("width", "height"))
+        width, height = (int(decimal(size.get(side, "").strip() or "0")) for side in ("width", "height"))
         image.size_wh = (width, height) if width > 0 and height > 0 else None
     except (ValueError, OverflowError):
         raw.error("bad_number", path, f"the size {size} is not in numbers", root.find("size").sourceline)
@@ -69,7 +66,7 @@ def _read_image(raw: RawLabels, path: str, root: Any) -> RawImage:
         name = (parts["name"].text or "").strip() if "name" in parts else ""
         corners = _texts(parts.get("bndbox"))
         try:
-            x1, y1, x2, y2 = [_float(corners[corner]) for corner in _CORNERS]
+            x1, y1, x2, y2 = [decimal(corners[corner]) for corner in _CORNERS]
             box = turned((x1, y1, x2, y2), _rotation(parts["attributes"]) if "attributes" in parts else 0)
         except (KeyError, ValueError):
             message = f"an object needs a <bndbox> with numbers for {', '.join(_CORNERS)}, not {corners}"
@@ -85,7 +82,7 @@ def _read_image(raw: RawLabels, path: str, root: Any) -> RawImage:
 
 def _rotation(attributes: Any) -> float:
     named = {fields.get("name"): fields.get("value") for fields in map(_texts, attributes)}
-    return _float(named.get("rotation") or "0")
+    return decimal(named.get("rotation") or "0")
 
 
 def _add(parent: Any, tag: str, fields: dict[str, Any]) -> Any:

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats import split_lists, yolo_settings
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.layout import copy_images, number
 from mmfloat.datasets.formats.raw import LARGEST_FRACTION, Box, RawImage, RawLabels
 from mmfloat.datasets.formats.text_rows import label_files, rows_of
 from mmfloat.datasets.formats.yolo_settings import NameList
 from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
-from mmfloat.datasets.names import stem
+from mmfloat.media.names import stem
+from mmfloat.media.numbers import decimal
 from mmfloat.ops.boxes import centres, sides
 
 SUFFIXES = yolo_settings.SUFFIXES
@@ -40,7 +41,7 @@ def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has
     (source, names), is_ignore_file, polygons = listed, path.endswith(IGNORE_SUFFIX), 0
     for line, fields in rows_of(raw, path):
         try:
-            key, *values = map(float, fields[:5] if has_keypoints else fields)
+            key, *values = map(decimal, fields[:5] if has_keypoints else fields)
         except ValueError:
             raw.error("bad_number", path, f"a row must be all numbers, not '{' '.join(fields)[:80]}'", line)
             continue

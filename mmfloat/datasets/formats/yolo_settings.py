@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from mmfloat.datasets.folder import Folder
 from mmfloat.datasets.formats import split_lists
+from mmfloat.datasets.formats.conventions import split_named_by
+from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.raw import RawLabels, class_name
-from mmfloat.datasets.names import split_named_by
 
 SUFFIXES = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")

@@ -2,22 +2,25 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
 from mmfloat.engine import work_dir
 from mmfloat.engine.hardware import training_device
+from mmfloat.engine.hooks.base import FloatHook
 from mmfloat.files import replacing
+
+if TYPE_CHECKING:
+    from mmfloat.engine.runner import FloatRunner
 
 # Calibration, and three passes over the validation images.
 FIXED_SECONDS, VALIDATION_PASSES = 12.0, 2.5
 
 
 @HOOKS.register_module()
-class Int8Hook(Hook):
+class Int8Hook(FloatHook):
     """Only where it adds at most `max_share` to the run's time. `mmfloat quantise` does the same for any model."""
 
     priority = "LOWEST"
@@ -26,20 +29,22 @@ class Int8Hook(Hook):
         self.max_share = max_share
         self._is_due = False
 
-    def closing_seconds(self, run_seconds: float, validation_seconds: float) -> float:
+    def before_train(self, runner: "FloatRunner") -> None:
+        runner.state.closing_work.append(self._closing_seconds)
+
+    def _closing_seconds(self, run_seconds: float, validation_seconds: float) -> float:
         """Decides whether to run, and tells how long that will take."""
         needed = FIXED_SECONDS + VALIDATION_PASSES * validation_seconds
         # A GPU's times say nothing about this work, which is all on the CPU.
         self._is_due = needed <= self.max_share * run_seconds and training_device().type == "cpu"
         return needed * self._is_due
 
-    def after_train(self, runner: Any) -> None:
-        loop = runner.train_loop
-        if not (is_main_process() and loop.validation_seconds):
+    def after_train(self, runner: "FloatRunner") -> None:
+        state, (best, last) = runner.state, (Path(runner.work_dir, name) for name in work_dir.MODELS)
+        if not (is_main_process() and state.validation_seconds and last.exists()):
             return
-        if not loop.budget:
-            self.closing_seconds(runner.elapsed, loop.validation_seconds * runner.world_size)
-        best, last = (Path(runner.work_dir, name) for name in work_dir.MODELS)
+        if not runner.train_loop.budget:
+            self._closing_seconds(state.elapsed, state.validation_seconds[-1] * runner.world_size)
         if not self._is_due:
             runner.logger.info(f"For faster detection on a CPU, try: mmfloat quantise {last} --data {runner.data.root}")
             return

@@ -1,56 +1,69 @@
-"""What a run leaves for its user: model files, metrics.json and plots."""
+"""What a run leaves for its user: model files, metrics.json, tables and plots."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
 from mmfloat.engine import work_dir
+from mmfloat.engine.hooks.base import FloatHook
 from mmfloat.evaluation.bootstrap import Matches
-from mmfloat.evaluation.plots import save_plots, save_training_curves
+from mmfloat.evaluation.plots import save_tables_and_plots, save_training_curves
 from mmfloat.evaluation.table import metrics_table
 from mmfloat.files import write_json
-from mmfloat.inference.model_file import save_model
+from mmfloat.inference.model_file import needs_own_code, save_model
+from mmfloat.inference.model_info import FLOAT_GRAPH
+from mmfloat.models.build import build_detector
+
+if TYPE_CHECKING:
+    from mmfloat.engine.runner import FloatRunner
 
 
 @HOOKS.register_module()
-class ResultsHook(Hook):
+class ResultsHook(FloatHook):
     """Keeps the last and the best (by mAP50-95) validated weights, and stops `patience` epochs after the best."""
 
     priority = "LOWEST"
 
     def __init__(self, patience: int | None = None) -> None:
         self.patience = patience
-        self.scores: dict[str, dict[str, Any]] = {}
 
-    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        is_best = "best" not in self.scores or metrics["mAP"] > self.scores["best"]["mAP"]
-        for name in ("last", "best") if is_best else ("last",):
-            self.scores[name] = {"epoch": runner.epoch, **metrics}
-            if is_main_process():
-                info = runner.model_info(metrics["score_threshold"])
-                save_model(Path(runner.work_dir, f"{name}.safetensors"), runner.detector.state_dict(), info)
-        if self.patience and runner.epoch - self.scores["best"]["epoch"] >= self.patience:
+    def after_val_epoch(self, runner: "FloatRunner", metrics: Any = None) -> None:
+        since_best = runner.epoch - runner.state.scores["best"]["epoch"]
+        if is_main_process():
+            self._save_models(runner, [work_dir.LAST] if since_best else [work_dir.LAST, work_dir.BEST])
+        if self.patience and since_best >= self.patience:
             runner.logger.info(f"Stopping: mAP50-95 has not improved for {self.patience} epochs.")
             runner.train_loop.stop_training = True
-        # Before the last checkpoint, so that a run that counts as finished has all of its results.
-        if runner.train_loop.finished and is_main_process():
-            folder = Path(runner.work_dir)
-            save_plots(runner.latest_evaluation, folder)
-            save_training_curves(runner.history, folder / "training_curves.png")
-            Matches.of(runner.latest_evaluation).save(folder / work_dir.MATCHES)
-            write_json(folder / work_dir.METRICS, {**self.scores, "history": runner.history})
 
-    def after_train(self, runner: Any) -> None:
-        if "best" in self.scores:
-            last, best = self.scores["last"], self.scores["best"]
-            runner.logger.info(f"\nLast weights, epoch {last['epoch']}. {metrics_table(last)}")
-            runner.logger.info(f"Best mAP50-95: {best['mAP']:.4f} at epoch {best['epoch']}. Results: {runner.work_dir}")
+    def _save_models(self, runner: "FloatRunner", names: list[str]) -> None:
+        info = runner.model_info()
+        graph = self._graph(runner) if needs_own_code(info.architecture) else b""
+        for name in names:
+            save_model(Path(runner.work_dir, name), runner.state.validated_weights, info, **{FLOAT_GRAPH: graph})
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        checkpoint["scores"] = self.scores
+    def _graph(self, runner: "FloatRunner") -> bytes:
+        """A model file never imports code, so one with the user's own parts carries them as a graph."""
+        from mmfloat.inference.conversion import to_onnx
 
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        self.scores = checkpoint["scores"]
+        detector = build_detector(runner.cfg.model).eval()
+        detector.load_state_dict(runner.state.validated_weights)
+        try:
+            return to_onnx(detector, sparse=False).SerializeToString()
+        except NotImplementedError as error:
+            runner.logger.info(f"{error} To detect with it, name your modules with --imports.")
+            return b""
+
+    def after_last_epoch(self, runner: "FloatRunner") -> None:
+        state, folder = runner.state, Path(runner.work_dir)
+        if is_main_process() and state.evaluation:
+            save_tables_and_plots(state.evaluation, folder)
+            save_training_curves(state.history, folder / "training_curves.png")
+            Matches.of(state.evaluation).save(folder / work_dir.MATCHES)
+            write_json(folder / work_dir.METRICS, {**state.scores, "history": state.history})
+
+    def after_train(self, runner: "FloatRunner") -> None:
+        last, best = runner.state.scores["last"], runner.state.scores["best"]
+        runner.logger.info(f"\nLast weights, epoch {last['epoch']}. {metrics_table(last)}")
+        runner.logger.info(f"Best mAP50-95: {best['mAP']:.4f} at epoch {best['epoch']}. Results: {runner.work_dir}")

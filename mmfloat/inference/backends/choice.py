@@ -6,18 +6,26 @@ import shutil
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from mmfloat import __version__
-from mmfloat.errors import UserError, suggest
+from mmfloat.errors import UnknownPartError, UserError, suggest
 from mmfloat.inference.backends import BACKENDS, PRECISIONS, Backend
 from mmfloat.inference.backends.onnxruntime import OnnxRuntimeBackend
 from mmfloat.inference.backends.openvino import OpenVinoBackend, core, has_bfloat16
 from mmfloat.inference.cache import cached
-from mmfloat.inference.model_info import METADATA_KEY, ModelInfo, read_info, read_int8_graph, reading_model
+from mmfloat.inference.model_info import (
+    INT8_GRAPH,
+    METADATA_KEY,
+    ModelInfo,
+    read_graph,
+    read_info,
+    reading_model,
+)
 
 RACE_CANVAS, RACE_RUNS = (320, 512, 3), 3
 
@@ -30,14 +38,15 @@ def open_model(path: Path, name: str, precision: str, threads: int) -> tuple[Bac
         return _open_export(path, name, precision, threads)
     info = read_info(path)
     if name == "auto" and precision in ("auto", "float32") and _has_gpu():
-        name = "torch"
+        with suppress(UnknownPartError):  # such a model runs from its stored graph
+            return _on_torch(path, "torch", precision), info
     if name in ("torch", "cuda-graphs"):
         return _on_torch(path, name, precision), info
 
     if precision == "int8" and not info.int8:
         raise UserError(f"{path} has no int8 graph. Add one with 'mmfloat quantise {path} --data PATH'.")
     if precision == "int8" or (precision == "auto" and info.int8 and info.int8["used"]):
-        return on_cpu(read_int8_graph(path), name, "int8", threads), info
+        return on_cpu(read_graph(path, INT8_GRAPH), name, "int8", threads), info
     try:
         graph = cached(_digest(path.read_bytes()) + ".onnx", lambda: _convert(path))
     except NotImplementedError as error:
@@ -61,10 +70,9 @@ def _has_gpu() -> bool:
 
 
 def _convert(path: Path) -> bytes:
-    from mmfloat.inference.conversion import to_onnx
-    from mmfloat.inference.model_file import load_model
+    from mmfloat.inference.conversion import float_graph
 
-    return to_onnx(load_model(path)[0], sparse=True).SerializeToString()
+    return float_graph(path, sparse=True)[0].SerializeToString()
 
 
 def _on_torch(path: Path, name: str, precision: str) -> Backend:
@@ -118,7 +126,9 @@ def _open_export(path: Path, name: str, precision: str, threads: int) -> tuple[B
             info = ModelInfo.from_json(text, path)
     else:
         with reading_model(path, RuntimeError):
-            info = ModelInfo.from_json(core().read_model(path).get_rt_info([METADATA_KEY]).astype(str), path)
+            info = ModelInfo.from_json(
+                dict(core().read_model(path).get_rt_info().items())[METADATA_KEY].astype(str), path
+            )
     if precision == "int8" and not info.int8:
         raise UserError(f"{path} is not an int8 model. Export it with --int8.")
     precision = "int8" if info.int8 else precision

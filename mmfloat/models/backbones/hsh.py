@@ -7,7 +7,7 @@ from mmyolo.models.utils import make_divisible, make_round
 from mmyolo.registry import MODELS
 from torch import nn
 
-from mmfloat.models.layers.stage import build_stage_body
+from mmfloat.models.layers.stage import build_stage_body, layer_settings
 
 
 @MODELS.register_module()
@@ -23,6 +23,10 @@ class HSHBackbone(YOLOv8CSPDarknet):
         out_indices: tuple[int, ...] = (1, 2, 3, 4),
         plugins: list[dict] | None = None,
         frozen_stages: int = -1,
+        norm_eval: bool = False,
+        norm_cfg: dict | None = None,
+        act_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
         if len(blocks) != 4:
             raise ValueError(f"blocks needs one entry for each of the 4 stages, not {len(blocks)}")
@@ -34,6 +38,9 @@ class HSHBackbone(YOLOv8CSPDarknet):
             out_indices=out_indices,
             plugins=plugins,
             frozen_stages=frozen_stages,
+            norm_eval=norm_eval,
+            init_cfg=init_cfg,
+            **layer_settings(norm_cfg, act_cfg),
         )
 
     def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:

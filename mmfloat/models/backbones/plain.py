@@ -22,8 +22,9 @@ class PlainBackbone(BaseModule):
         depths: Sequence[int],
         block: dict | None = None,
         contrast: bool = True,
+        init_cfg: dict | list | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(init_cfg)
         first = ContrastStem(stem_width) if contrast else conv_norm_relu(3, stem_width, stride=2)
         stem = nn.Sequential(first, conv_norm_relu(stem_width, widths[0], stride=2))
         entries = [stem, *(conv_norm_relu(narrow, wide, stride=2) for narrow, wide in pairwise(widths))]

@@ -5,7 +5,7 @@ from mmyolo.models.utils import make_divisible, make_round
 from mmyolo.registry import MODELS
 from torch import nn
 
-from mmfloat.models.layers.stage import build_downsampling, build_stage_body
+from mmfloat.models.layers.stage import build_downsampling, build_stage_body, layer_settings
 
 
 @MODELS.register_module()
@@ -21,10 +21,20 @@ class YOLOWBackbone(YOLOv5CSPDarknet):
         widen_factor: float = 0.5,
         plugins: list[dict] | None = None,
         frozen_stages: int = -1,
+        norm_eval: bool = False,
+        norm_cfg: dict | None = None,
+        act_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
         self.block, self.downsampler, self.pooling = block, downsampler, pooling
         super().__init__(
-            deepen_factor=deepen_factor, widen_factor=widen_factor, plugins=plugins, frozen_stages=frozen_stages
+            deepen_factor=deepen_factor,
+            widen_factor=widen_factor,
+            plugins=plugins,
+            frozen_stages=frozen_stages,
+            norm_eval=norm_eval,
+            init_cfg=init_cfg,
+            **layer_settings(norm_cfg, act_cfg),
         )
 
     def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:

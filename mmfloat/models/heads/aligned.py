@@ -27,11 +27,17 @@ class AlignedHead(BaseModule, ABC):
     """
 
     def __init__(
-        self, num_classes: int, strides: Sequence[int], loss_bbox: dict, loss_cls_weight: float, train_cfg: dict | None
+        self,
+        num_classes: int,
+        strides: Sequence[int],
+        loss_bbox: dict | None,
+        loss_cls_weight: float,
+        train_cfg: dict | None,
+        init_cfg: dict | list | None,
     ) -> None:
-        super().__init__()
+        super().__init__(init_cfg)
         self.num_classes, self.strides, self.loss_cls_weight = num_classes, tuple(strides), loss_cls_weight
-        self.loss_bbox = MODELS.build(loss_bbox)
+        self.loss_bbox = MODELS.build(loss_bbox or {"type": "CIoULoss"})
         # MMYOLO's and MMDetection's losses must be told how they are called here. WIoU may share its mean, since
         # this head calls it in every step on every rank.
         calling = {"reduction": "sum", "bbox_format": "xyxy", "return_iou": False, "share_across_ranks": True}

@@ -20,19 +20,22 @@ MAX_LOG_SIDE = 4.0
 
 @MODELS.register_module()
 class LightHead(AlignedHead):
+    """`depth` blocks on each level of `in_channels` and `strides`. `loss_l1_weight` is for the box code's error."""
+
     def __init__(
         self,
         num_classes: int,
         in_channels: Sequence[int],
         strides: Sequence[int],
-        loss_bbox: dict,
+        loss_bbox: dict | None = None,
         depth: int = 1,
         loss_cls_weight: float = 0.5,
         loss_l1_weight: float = 1.0,
         train_cfg: dict | None = None,
         test_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
-        super().__init__(num_classes, strides, loss_bbox, loss_cls_weight, train_cfg)
+        super().__init__(num_classes, strides, loss_bbox, loss_cls_weight, train_cfg, init_cfg)
         self.loss_l1_weight = loss_l1_weight
         self.towers = nn.ModuleList(
             nn.Sequential(*(FoldingBlock(width) for _ in range(depth))) for width in in_channels
@@ -40,7 +43,7 @@ class LightHead(AlignedHead):
         self.cls_preds = nn.ModuleList(nn.Conv2d(width, num_classes, 1) for width in in_channels)
         self.reg_preds = nn.ModuleList(nn.Conv2d(width, 4, 1) for width in in_channels)
         for name, parameter in (*self.cls_preds.named_parameters(), *self.reg_preds.named_parameters()):
-            nn.init.normal_(parameter, std=0.003 * name.endswith("weight"))
+            nn.init.normal_(parameter, std=0.003 if name.endswith("weight") else 0)
 
     def class_biases(self) -> list[Tensor]:
         return [bias for name, bias in self.cls_preds.named_parameters() if name.endswith("bias")]

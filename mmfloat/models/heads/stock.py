@@ -1,11 +1,15 @@
-"""MMYOLO's YOLOv5, YOLOv6 and YOLOv7 heads with their own losses, on mmfloat's targets and post-processing."""
+"""MMYOLO's heads with their own losses, on mmfloat's targets and post-processing.
+
+Their outputs are lists by level of (B, C, H, W): classes, boxes, then objectness or distributions if they have them.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmyolo.models.dense_heads import YOLOv5Head, YOLOv6Head, YOLOv7Head
+from mmyolo.models.dense_heads import YOLOv5Head, YOLOv6Head, YOLOv7Head, YOLOv8Head, YOLOXHead
+from mmyolo.models.dense_heads.ppyoloe_head import PPYOLOEHead
 from mmyolo.registry import MODELS
 from torch import Tensor
 
@@ -18,43 +22,38 @@ from mmfloat.ops.targets import Targets
 STOCK_SIZE, STOCK_CLASSES = 640, 80
 # A logit at which a background cell has no loss.
 CERTAIN_BACKGROUND = -30.0
+CLASSES, OBJECTNESS = 0, 2
 
 
-class _StockHead:
-    """The heads' outputs are lists by level of (B, C, H, W): classes, boxes, then objectness or distributions."""
+def loss(head: Any, features: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
+    outputs = [[level.float() for level in output] for output in head(features)]
+    if targets.ignore_regions is not None:
+        has_objectness = len(outputs) > OBJECTNESS and not isinstance(head, YOLOv6Head | YOLOv8Head | PPYOLOEHead)
+        presence = OBJECTNESS if has_objectness else CLASSES
+        levels = zip(outputs[presence], head.featmap_strides, strict=True)
+        outputs[presence] = [_silence_ignored(level, stride, targets) for level, stride in levels]
+    image, slot = targets.valid.nonzero(as_tuple=True)
+    rows = torch.column_stack([image, targets.labels[image, slot], targets.boxes[image, slot]])
+    shape = tuple(side * head.featmap_strides[0] for side in features[0].shape[2:])
+    with torch.autocast(rows.device.type, enabled=False):
+        return head.loss_by_feat(*outputs, rows, [{"batch_input_shape": shape}] * len(targets.boxes))
 
-    # Which of those outputs tells objects from background.
-    presence_output: int
 
-    def loss(self: Any, features: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
-        outputs = [[level.float() for level in output] for output in self(features)]
-        if targets.ignore_regions is not None:
-            levels = zip(outputs[self.presence_output], self.featmap_strides, strict=True)
-            outputs[self.presence_output] = [_silence_ignored(level, stride, targets) for level, stride in levels]
-        image, slot = targets.valid.nonzero(as_tuple=True)
-        rows = torch.column_stack([image, targets.labels[image, slot], targets.boxes[image, slot]])
-        shape = tuple(side * self.featmap_strides[0] for side in features[0].shape[2:])
-        with torch.autocast(rows.device.type, enabled=False):
-            return self.loss_by_feat(*outputs, rows, [{"batch_input_shape": shape}] * len(targets.boxes))
+def decode(head: Any, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Every prior's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
 
-    def decode(self: Any, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Every prior's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
+    def flat(levels: Sequence[Tensor], width: int) -> Tensor:
+        return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in levels], 1).float()
 
-        def flat(levels: Sequence[Tensor], width: int) -> Tensor:
-            return torch.cat(
-                [level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in levels], 1
-            ).float()
-
-        classes, boxes, *objectness = self(features)
-        priors = self.prior_generator.grid_priors([level.shape[2:] for level in classes], device=classes[0].device)
-        strides = [
-            torch.full_like(level[:, 0], stride) for level, stride in zip(priors, self.featmap_strides, strict=True)
-        ]
-        scores = flat(classes, self.num_classes).sigmoid()
-        if objectness:
-            # With one class these heads never train the class score.
-            scores = flat(objectness[0], 1).sigmoid() * (scores if self.num_classes > 1 else 1)
-        return self.bbox_coder.decode(torch.cat(priors)[None], flat(boxes, 4), torch.cat(strides)), scores
+    classes, boxes, *objectness = head(features)
+    priors = head.prior_generator.grid_priors([level.shape[2:] for level in classes], device=classes[0].device)
+    strides = [torch.full_like(level[:, 0], stride) for level, stride in zip(priors, head.featmap_strides, strict=True)]
+    scores = flat(classes, head.num_classes).sigmoid()
+    if objectness:
+        # With one class, the heads with anchors never train the class score.
+        has_class_score = head.num_classes > 1 or isinstance(head, YOLOXHead)
+        scores = flat(objectness[0], 1).sigmoid() * (scores if has_class_score else 1)
+    return head.bbox_coder.decode(torch.cat(priors)[None], flat(boxes, 4), torch.cat(strides)), scores
 
 
 def _silence_ignored(logits: Tensor, stride: int, targets: Targets) -> Tensor:
@@ -67,10 +66,8 @@ def _silence_ignored(logits: Tensor, stride: int, targets: Targets) -> Tensor:
     return logits.masked_fill(ignored.view(len(logits), 1, *logits.shape[2:]), CERTAIN_BACKGROUND)
 
 
-class _AnchorHead(_StockHead):
+class _AnchorHead:
     """The class and objectness gains in a config are for 80 classes at 640 px, and follow the run from there."""
-
-    presence_output = 2
 
     def set_canvas_size(self: Any, canvas_size: int) -> None:
         if not getattr(self.loss_bbox, "return_iou", False):
@@ -87,14 +84,13 @@ class _AnchorHead(_StockHead):
 
 @MODELS.register_module()
 class FloatYOLOv5Head(_AnchorHead, YOLOv5Head):
-    pass
+    """`YOLOv5Head`, with its settings, whose gains and prior follow the run's canvas and classes."""
 
 
 @MODELS.register_module()
 class FloatYOLOv7Head(_AnchorHead, YOLOv7Head):
-    pass
+    """`YOLOv7Head`, with its settings, whose gains and prior follow the run's canvas and classes."""
 
 
-@MODELS.register_module()
-class FloatYOLOv6Head(_StockHead, YOLOv6Head):
-    presence_output = 0
+# Model files know it by this name.
+MODELS.register_module("FloatYOLOv6Head", module=YOLOv6Head)

@@ -18,14 +18,15 @@ class FloatYOLOv8Head(AlignedHead):
     def __init__(
         self,
         head_module: dict,
-        loss_bbox: dict,
+        loss_bbox: dict | None = None,
         loss_cls_weight: float = 0.5,
         loss_dfl_weight: float = 1.5,
         train_cfg: dict | None = None,
         test_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
         towers = MODELS.build(head_module)
-        super().__init__(towers.num_classes, towers.featmap_strides, loss_bbox, loss_cls_weight, train_cfg)
+        super().__init__(towers.num_classes, towers.featmap_strides, loss_bbox, loss_cls_weight, train_cfg, init_cfg)
         self.head_module, self.loss_dfl_weight = towers, loss_dfl_weight
 
     def class_biases(self) -> list[Tensor]:

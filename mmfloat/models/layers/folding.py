@@ -20,6 +20,8 @@ def conv_norm_relu(in_channels: int, channels: int, kernel_size: int = 3, stride
 
 @MODELS.register_module()
 class FoldingBlock(nn.Module):
+    """ReLU of the sum of its input and a normalised 3x3 convolution of it. It keeps `in_channels`."""
+
     def __init__(self, in_channels: int) -> None:
         super().__init__()
         self.branch = conv_norm(in_channels, in_channels)

@@ -33,3 +33,8 @@ def build_downsampling(
         return conv, channels
     block = MODELS.build({**downsampler, "in_channels": channels})
     return nn.Sequential(conv, block), block.out_channels
+
+
+def layer_settings(norm_cfg: dict | None, act_cfg: dict | None) -> dict[str, dict]:
+    """Those that a config gives. For the others, MMYOLO's defaults hold."""
+    return {name: value for name, value in (("norm_cfg", norm_cfg), ("act_cfg", act_cfg)) if value}

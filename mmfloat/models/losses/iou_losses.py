@@ -25,6 +25,8 @@ class PairLoss(nn.Module):
 
 @MODELS.register_module()
 class CIoULoss(PairLoss):
+    """Zheng et al., 2020: IoU, the distance between the centres, and the difference in aspect."""
+
     def per_pair(self, pred: Tensor, target: Tensor) -> Tensor:
         return 1 - complete_iou(pred, target)
 
@@ -59,9 +61,9 @@ class _Focal(PairLoss):
 
 @MODELS.register_module()
 class FocalCIoULoss(_Focal, CIoULoss):
-    pass
+    """CIoU, weighed by the root of the IoU."""
 
 
 @MODELS.register_module()
 class FocalEIoULoss(_Focal, EIoULoss):
-    pass
+    """EIoU, weighed by the root of the IoU."""

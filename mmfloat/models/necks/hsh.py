@@ -5,6 +5,8 @@ from mmyolo.models.utils import make_divisible
 from mmyolo.registry import MODELS
 from torch import nn
 
+from mmfloat.models.layers.stage import layer_settings
+
 
 @MODELS.register_module()
 class HSHNeck(YOLOv8PAFPN):
@@ -17,8 +19,21 @@ class HSHNeck(YOLOv8PAFPN):
         deepen_factor: float = 0.33,
         widen_factor: float = 0.25,
         num_csp_blocks: int = 3,
+        freeze_all: bool = False,
+        norm_cfg: dict | None = None,
+        act_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
-        super().__init__(in_channels, in_channels, deepen_factor, widen_factor, num_csp_blocks)
+        super().__init__(
+            in_channels,
+            in_channels,
+            deepen_factor,
+            widen_factor,
+            num_csp_blocks,
+            freeze_all,
+            init_cfg=init_cfg,
+            **layer_settings(norm_cfg, act_cfg),
+        )
         if attention is None:
             return
         # The finest level leaves the last top-down block, and each other level a bottom-up block.

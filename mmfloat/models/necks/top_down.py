@@ -15,8 +15,8 @@ from mmfloat.models.layers.folding import FoldingBlock, conv_norm
 class TopDownNeck(BaseModule):
     """Takes the backbone's last `len(in_channels)` levels, finest first, and keeps their widths."""
 
-    def __init__(self, in_channels: Sequence[int], depth: int = 1) -> None:
-        super().__init__()
+    def __init__(self, in_channels: Sequence[int], depth: int = 1, init_cfg: dict | list | None = None) -> None:
+        super().__init__(init_cfg)
         self.narrow = nn.ModuleList(conv_norm(coarse, fine, 1) for fine, coarse in pairwise(in_channels))
         self.mix = nn.ModuleList(
             nn.Sequential(*(FoldingBlock(width) for _ in range(depth))) for width in in_channels[:-1]

@@ -5,11 +5,13 @@ from mmyolo.models.utils import make_divisible, make_round
 from mmyolo.registry import MODELS
 from torch import nn
 
-from mmfloat.models.layers.stage import build_downsampling, build_stage_body
+from mmfloat.models.layers.stage import build_downsampling, build_stage_body, layer_settings
 
 
 @MODELS.register_module()
 class YOLOWNeck(YOLOv5PAFPN):
+    """`block` is the body of each level. Without `downsampler`, the convolutions on the way up are strided."""
+
     def __init__(
         self,
         in_channels: list[int],
@@ -18,10 +20,23 @@ class YOLOWNeck(YOLOv5PAFPN):
         deepen_factor: float = 0.33,
         widen_factor: float = 0.5,
         num_csp_blocks: int = 3,
+        freeze_all: bool = False,
+        norm_cfg: dict | None = None,
+        act_cfg: dict | None = None,
+        init_cfg: dict | list | None = None,
     ) -> None:
         self.block, self.downsampler = block, downsampler
         self._downsampled_channels: dict[int, int] = {}
-        super().__init__(in_channels, in_channels, deepen_factor, widen_factor, num_csp_blocks)
+        super().__init__(
+            in_channels,
+            in_channels,
+            deepen_factor,
+            widen_factor,
+            num_csp_blocks,
+            freeze_all,
+            init_cfg=init_cfg,
+            **layer_settings(norm_cfg, act_cfg),
+        )
 
     @property
     def _layer_cfg(self) -> dict:

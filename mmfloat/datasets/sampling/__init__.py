@@ -1,0 +1,1 @@
+"""Training batches: windows of cached frames on canvases, or the output of a stock pipeline."""

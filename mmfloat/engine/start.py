@@ -1,0 +1,39 @@
+"""What a training run starts from, read and checked before anything is built."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from mmengine import Config
+
+from mmfloat.datasets.labels import LabelledData
+from mmfloat.engine import work_dir
+from mmfloat.engine.fine_tuning import StartWeights
+from mmfloat.engine.resuming import read_checkpoint
+from mmfloat.engine.run_data import data_for_training
+
+
+@dataclass(frozen=True)
+class Start:
+    data: LabelledData
+    held_out: dict[str, list[str]] = field(default_factory=dict)  # the images of any split that had to be made
+    resume_from: Path | None = None
+    checkpoint: dict[str, Any] = field(default_factory=dict)
+    weights: StartWeights | None = None
+
+    @classmethod
+    def read(cls, cfg: Config) -> Self:
+        """`cfg.resume` is a checkpoint, or a flag for the work folder's."""
+        resume, load_from = cfg.get("resume", False), cfg.get("load_from")
+        resume_from = work_dir.checkpoint_to_resume(Path(cfg.work_dir), resume)
+        checkpoint = read_checkpoint(resume_from) if resume_from else {}
+        data, held_out = data_for_training(cfg)
+        if resume_from:
+            data = data.with_classes_of(checkpoint["model"]["classes"], resume_from)
+        return cls(
+            data,
+            held_out,
+            resume_from,
+            checkpoint,
+            StartWeights.read(load_from) if load_from and not resume_from else None,
+        )

@@ -1,0 +1,1 @@
+"""Images, video, finding files, drawing, figures and tables."""

@@ -1,0 +1,21 @@
+"""One picture on its way through a detector."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmfloat.ops.detections import Detections
+
+
+@dataclass(eq=False)
+class Frame:
+    """A photo or a frame of a video, and then what was found in it."""
+
+    name: str
+    path: str | None = None  # of the photo or the video
+    pixels: np.ndarray | None = None  # upright RGB; a photo's are read when needed
+    seconds: float | None = None  # into its video
+    size_wh: tuple[int, int] | None = None
+    tiles: int = 0
+    detections: Detections = field(default_factory=Detections.empty)
+    error: str | None = None  # why it could not be searched

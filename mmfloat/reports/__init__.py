@@ -1,0 +1,1 @@
+"""What the offline pages share: templates, styles and pictures of objects."""

@@ -1,0 +1,19 @@
+"""Pages that hold their own styles and scripts, and in which users' text stays text."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from mmfloat import __version__
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+def write_page(path: Path, template: Path, **values: Any) -> None:
+    """In the template, `asset(name)` is the text of a file beside it, or of one that all pages share."""
+    loader = FileSystemLoader([template.parent, ASSETS])
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    pages.filters["count"] = "{:,}".format
+    pages.globals.update(version=__version__, asset=lambda name: loader.get_source(pages, name)[0])
+    path.write_text(pages.get_template(template.name).render(values), encoding="utf-8", errors="backslashreplace")

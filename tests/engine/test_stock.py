@@ -1,0 +1,125 @@
+"""Stock configs on the stock runner, MMYOLO's own tools, and what their checkpoints are good for."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmdet.apis import inference_detector, init_detector
+
+from mmfloat import Detector
+from mmfloat.cli import main
+from mmfloat.engine.config.loading import load_model_settings
+from mmfloat.inference.torch_files import read_torch_file
+from mmfloat.models.build import build_detector, with_classes
+from mmfloat.ops.boxes import iou
+from mmfloat.upstream.configs import CONFIG_ROOT
+from tests.engine.test_processes import run
+from tests.helpers import QUICK, ROOT, child
+
+SMALL = ["--img-size", "128", "--batch-size", "4", "--cfg-options", "train_dataloader.num_workers=0"]
+SMALL += ["val_dataloader.num_workers=0", "test_dataloader.num_workers=0"]
+NARROW = [f"model.{part}.widen_factor=0.125" for part in ("backbone", "neck", "bbox_head.head_module")]
+
+
+@pytest.fixture(scope="module", params=["yolov8_hsh", "yolow"])
+def stock_run(request, scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stock")
+    options = ["--data", str(scenes), "--work-dir", str(folder), *SMALL, *NARROW]
+    assert main(["train", f"stock/{request.param}", "--epochs", "2", *options]) == 0
+    return folder / f"{request.param}.py", folder / "epoch_2.pth"
+
+
+@pytest.mark.parametrize(("stock", "own"), [("yolov8_hsh", "yolov8_hsh_floater"), ("yolow", "yolow_flow")])
+def test_the_stock_configs_hold_the_papers_networks(stock, own):
+    def shapes(name):
+        model = build_detector(with_classes(load_model_settings(name), 5))
+        return {name: tensor.shape for name, tensor in model.state_dict().items()}
+
+    assert shapes(f"stock/{stock}") == shapes(own)
+    assert "_base_" not in (CONFIG_ROOT / "stock" / f"{stock}.py").read_text()
+
+
+def test_a_stock_run_is_scored_and_resumed(cli, stock_run, scenes):
+    config, checkpoint = stock_run
+    assert (checkpoint.parent / "train_batches.jpg").exists()
+    assert "coco/bbox_mAP" in cli("test", config, checkpoint, "--data", scenes, "--work-dir", "test", "--json").json
+    assert "--overwrite" in cli("train", config, status=1).err
+    cli("train", config, "--work-dir", "more", "--resume", checkpoint, "--epochs", 3)
+    before, after = (read_torch_file(path) for path in (checkpoint, Path("more/epoch_3.pth")))
+    assert (before["meta"]["iter"], after["meta"]["iter"]) == (6, 9)
+    assert "another network" in cli("test", "stock/yolov8_hsh", checkpoint, "--data", scenes, status=1).err
+    assert "damaged" not in cli("train", "--data", scenes, "--resume", checkpoint, status=1).err
+
+
+def test_a_stock_checkpoint_detects_as_mmyolo_does_and_exports(cli, stock_run, scenes):
+    config, checkpoint = stock_run
+    # Square, since MMYOLO pads to a square and mmfloat to a multiple of 32.
+    pixels = np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)
+    stock = init_detector(str(config), str(checkpoint), device="cpu")
+    with torch.no_grad():
+        inputs = stock.data_preprocessor({"inputs": [torch.from_numpy(pixels).permute(2, 0, 1)]})["inputs"]
+        metas = [{"ori_shape": (128, 128), "scale_factor": (1, 1)}]
+        outputs = stock.bbox_head(stock.extract_feat(inputs))
+        (expected,) = stock.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, with_nms=False, rescale=False)
+    detector = Detector(checkpoint, backend="torch", score_threshold=0)
+    found = detector(pixels[..., ::-1])
+    assert detector.classes == list(stock.dataset_meta["classes"]) and detector.info.img_scale == 128
+    assert len(found) and found.scores[0] == pytest.approx(expected.scores.max().item(), rel=1e-3)
+    assert iou(found.boxes[:20, None], expected.bboxes.numpy().clip(0, 128)).max(1).min() > 0.99
+    assert len(inference_detector(stock, str(scenes / "val/generated_val_0000.jpg")).pred_instances)
+
+    assert cli("eval", "--model", checkpoint, "--data", scenes, "--json").json["images"] == 5
+    assert "matches PyTorch" in cli("export", checkpoint, "--format", "onnx", "--out", "model.onnx").out
+    assert cli("detect", scenes / "val", "--model", "model.onnx", "--json").json["images"] == 5
+
+
+def test_the_config_in_a_checkpoint_is_never_run(cli, stock_run, scenes):
+    stored = read_torch_file(stock_run[1])
+    photo, text = scenes / "val/generated_val_0000.jpg", stored["meta"]["cfg"]
+    for cfg, status in ((f"import os\nos.mkdir('ran')\n{text}", 0), ("model = __import__('os').mkdir('ran')", 1)):
+        torch.save({"state_dict": stored["state_dict"], "meta": {**stored["meta"], "cfg": cfg}}, "odd.pth")
+        assert "damaged" not in cli("detect", photo, "--model", "odd.pth", "--backend", "torch", status=status).err
+    assert not Path("ran").exists()
+
+
+def test_mmyolos_own_config_trains_on_two_ranks_and_is_scored_by_them(scenes):
+    config = "mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py"
+    loaders = [f"{name}_dataloader.persistent_workers=False" for name in ("train", "val", "test")]
+    options = ("--data", scenes, "--work-dir", "run", *SMALL, *loaders)
+    training = run(ROOT / "tools/dist_train.sh", config, 2, *options, "--epochs", 2)
+    assert training.returncode == 0, training.stderr[-3000:]
+    assert read_torch_file(Path("run/epoch_2.pth"))["meta"]["iter"] == 4  # 12 images, 4 on each rank
+    scoring = ("--data", scenes, "--img-size", 128, "--json", "--cfg-options", "model.test_cfg.score_thr=0")
+    scored = run(ROOT / "tools/dist_test.sh", config, "run/epoch_2.pth", 2, *scoring)
+    assert "coco/bbox_mAP" in json.loads(scored.stdout), scored.stderr[-3000:]
+
+
+def test_an_option_that_a_stock_config_cannot_follow_is_refused(cli):
+    assert "nothing like --minutes" in cli("train", "stock/yolow", "--minutes", 1, status=1).err
+    assert "--recipe" in cli("train", "stock/yolow", "--recipe", "crops", status=1).err
+    assert "cut it off" in cli("train", "mmyolo::yolox/yolox_s_fast_8xb8-300e_coco.py", "--epochs", 1, status=1).err
+    assert "data/flow" in cli("train", "stock/yolow", status=1).err
+
+
+def test_mmyolos_tools_run_in_a_new_process(scenes):
+    config = child(f"data_root = {str(scenes)!r}\nmax_epochs = 1\nimg_scale = 128")
+    training = run(
+        sys.executable, "-m", "mmfloat", "run", "train", config, "--work-dir", "run", "--cfg-options", *QUICK[5:]
+    )
+    assert training.returncode == 0, training.stderr[-3000:]
+    assert json.loads(Path("run/metrics.json").read_text())["last"]["images"] == 5
+
+
+def test_mmyolos_tools_score_and_browse(cli, trained, scenes, stock_run):
+    config = child(f"data_root = {str(scenes)!r}", "mmfloat::yolov8_hsh_crops.py")
+    logged = json.loads((trained / "metrics.json").read_text())["last"]["mAP"]
+    assert f" {logged:.3f} |" in cli("run", "test", config, trained / "last.safetensors").out
+    cli("run", "browse_dataset", stock_run[0], "--out-dir", "seen", "--not-show", "--show-number", 2)
+    assert len(os.listdir("seen")) == 2
+    assert "Did you mean 'browse_dataset'" in cli("run", "browse_datset", status=1).err
+    Path("fails.py").write_text("import sys, mmcv.ops\nsys.exit(int(sys.argv[1]))")
+    cli("run", "fails.py", 3, status=3)
