@@ -147,5 +147,5 @@ custom_hooks = [
         switch_pipeline=[*loading, *letterbox, affine, *finishing],
     ),
 ]
-visualizer = dict(type="mmdet.DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
+visualizer = dict(type="mmdet.DetLocalVisualizer", name="visualizer", vis_backends=[dict(type="LocalVisBackend")])
 randomness = dict(seed=3407)

@@ -44,7 +44,7 @@ def _detect(
         args, score_threshold=0, max_detections=args.max_detections or MAX_DETECTIONS, precision=precision
     )
     info = detector.info
-    data = with_recorded_splits(data.with_classes_of(info.classes, detector.path), info.held_out, args.split)
+    data = with_recorded_splits(data.with_classes_of(info.classes, detector.path), info.all_held_out, args.split)
     images = data.split(split := data.split_to_score(args.split))
     progress = tqdm(detector.pipeline.on_labelled(images), total=len(images), unit="image", leave=False, disable=None)
     detections = list(progress)

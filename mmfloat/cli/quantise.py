@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> Result:
 
     info = read_info(args.model)
     data = read_data(args.data, **reading_options(args)).with_classes_of(info.classes, args.model)
-    data = with_recorded_splits(data, info.held_out, args.split)
+    data = with_recorded_splits(data, info.all_held_out, args.split)
     validation = data.split(data.split_to_score(args.split))
 
     from mmfloat.inference.quantisation import add_int8_graph, describe_int8

@@ -35,7 +35,10 @@ class FloatDataset:
         lazy_init: bool = False,
     ) -> None:
         if data is None and not lazy_init:
-            raise UserError("A FloatDataset is built by FloatRunner, from the config's `data`. Use 'mmfloat train'.")
+            raise UserError(
+                "This tool needs a stock config's data set. For an mmfloat config's data, use 'mmfloat data check', "
+                "or look at a run's train_batches.jpg."
+            )
         self.split, self.pipeline, self.img_scale, self.tiling = split, pipeline, img_scale, tiling
         self.images = data.split(split) if data else []
         self.metainfo = dataset_meta(data.classes) if data else {}
@@ -54,6 +57,7 @@ class FloatDataset:
                 "img_path": image.path,
                 "ori_shape": (image.height, image.width),
                 "views": views,
+                "source": image.source,
             }
         )
         labelled = InstanceData(bboxes=torch.from_numpy(image.boxes), labels=torch.from_numpy(image.labels))

@@ -17,6 +17,16 @@ UNSPLIT = "all"
 
 
 @dataclass(frozen=True, slots=True)
+class Source:
+    """One of the data sets that a run learns from, and how it does."""
+
+    name: str = ""
+    weight: float = 1.0  # its share of the samples, relative to the other sources' weights
+    scale: float = 1.0  # in training, its images are this many times as large as detection would show them
+    loose_boxes: bool = False  # whether its boxes say where objects are, but not how large
+
+
+@dataclass(frozen=True, slots=True)
 class LabelledImage:
     """Sizes and boxes are in the pixels of the upright image."""
 
@@ -27,6 +37,7 @@ class LabelledImage:
     labels: np.ndarray  # (N,): indices into the classes, or ANY_CLASS
     ignored: np.ndarray  # (N,): regions that count neither as objects nor as background
     source_id: int | str | None = None  # how a COCO results file refers to it
+    source: Source = Source()
 
     @property
     def object_boxes(self) -> np.ndarray:
@@ -119,9 +130,11 @@ class LabelledData:
             },
         )
 
-    def with_classes_of(self, model_classes: Sequence[str], model_file: Path) -> Self:
-        """Numbered as a model numbers the same classes."""
+    def with_classes_of(self, model_classes: Sequence[str], model_file: Path, any_name: bool = True) -> Self:
+        """Numbered as a model numbers the same classes. If each has only one, it may have `any_name`."""
         ours, theirs = set(self.classes), set(model_classes)
+        if any_name and len(ours) == len(theirs) == 1:
+            return self.relabelled(model_classes, [0])
         if ours - theirs or (theirs - ours and self.declares_classes):
             raise UserError(
                 f"{model_file} has the classes {list(model_classes)}, but {self.root} has {list(self.classes)}. "

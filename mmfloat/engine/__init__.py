@@ -8,6 +8,7 @@ import mmfloat.models  # first, since it makes MMYOLO importable
 # isort: split
 import mmfloat.datasets.sampling
 import mmfloat.datasets.transforms
+import mmfloat.engine.distillation
 import mmfloat.engine.runner
 import mmfloat.upstream.albu
 

@@ -40,9 +40,9 @@ class StartWeights:
 
     def load_into(self, model: Any, settings: dict, classes: Sequence[str]) -> str:
         """Loads every tensor that fits, and each class's rows by its name. Returns an account of it."""
-        own = model.state_dict()
+        own = {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("teacher.")}
         with torch.random.fork_rng([]):
-            wider = build_detector(with_classes(settings, len(classes) + 1)).state_dict()
+            wider = build_detector(with_classes({**settings, "teacher": None}, len(classes) + 1)).state_dict()
         known = {fold(name): row for row, name in enumerate(self.classes)}
         rows = [known.get(fold(name)) for name in classes]
         loaded = {}

@@ -26,8 +26,8 @@ _HOOK_RECORDS = ("best_score", "best_ckpt", "keep_ckpt_ids", "last_ckpt")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    if path.is_file() and not is_torch_file(path) and path.suffix == ".safetensors":
-        raise UserError(f"{path} holds only a model. Resume from checkpoint.pth, or start from it with --weights.")
+    if path.is_file() and not is_torch_file(path) and path.suffix != ".pth":
+        raise UserError(f"{path} is no checkpoint. Resume from checkpoint.pth, or start from a model with --weights.")
     if not is_own(checkpoint := read_torch_file(path)):
         raise UserError(
             f"{path} is another tool's file, not an mmfloat checkpoint. Resume it with its own config, or start a new "

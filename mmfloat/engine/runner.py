@@ -112,6 +112,7 @@ class FloatRunner(Runner):
                 "split", cfg.val_dataloader.dataset.split
             )
         cfg.val_dataloader.num_workers = cfg.test_dataloader.get("num_workers", cfg.val_dataloader.num_workers)
+        cfg.model.pop("teacher", None)
         cfg.val_evaluator = cfg.get("test_evaluator") or cfg.val_evaluator
         runner = cls(cfg, Start(data_for_scoring(cfg, info, model_file)), training=False)
         load_weights(runner.detector, weights, model_file)
@@ -138,8 +139,10 @@ class FloatRunner(Runner):
         """With the threshold of the latest validation."""
         architecture, threshold = plain(self.cfg.model), self.state.scores.get("last", {}).get("score_threshold")
         tile_scale = self.cfg.get("tile_scale") or (None if self._large_images else 1.0)
-        classes, held_out = list(self.data.classes), self.start.held_out
-        return ModelInfo(for_inference(architecture), classes, self.cfg.img_scale, threshold, held_out, tile_scale)
+        classes, (first, *others) = list(self.data.classes), self.start.held_out
+        return ModelInfo(
+            for_inference(architecture), classes, self.cfg.img_scale, threshold, first, tile_scale, None, others
+        )
 
     def train(self) -> Any:
         folder, weights = Path(self.work_dir), self.start.weights
@@ -256,16 +259,17 @@ class FloatRunner(Runner):
             )
 
     def _prepare_data_and_folder(self) -> None:
-        batches, held_out = self.train_dataloader, self.start.held_out
+        batches, (held_out, *others) = self.train_dataloader, self.start.held_out
         if not self.train_loop.finished:
             self.logger.info(batches.prepare(barrier))
             # A damaged validation image should not wait until the first validation to stop the run.
             FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).check(batches.num_workers)
         if is_main_process():
             work_dir.prepare(Path(self.work_dir), self.start.resume_from)
-            if held_out:
+            if held_out or any(others):
                 record = Path(self.work_dir, work_dir.SPLIT)
-                write_json(record, {"train": list(map(self.data.name_of, batches.dataset.images)), **held_out})
+                names = list(dict.fromkeys(map(self.data.name_of, batches.dataset.images)))
+                write_json(record, {"train": names, **held_out} | ({"others": others} if others else {}))
                 self.logger.info(f"The data has no 'val' split, so one was made. It is recorded in {record}.")
 
     @master_only

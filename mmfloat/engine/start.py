@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from mmengine import Config
 
+from mmfloat.datasets.audit.training_splits import HeldOut
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.engine import work_dir
 from mmfloat.engine.fine_tuning import StartWeights
@@ -16,7 +17,7 @@ from mmfloat.engine.run_data import data_for_training
 @dataclass(frozen=True)
 class Start:
     data: LabelledData
-    held_out: dict[str, list[str]] = field(default_factory=dict)  # the images of any split that had to be made
+    held_out: list[HeldOut] = field(default_factory=list)  # for each set of the data
     resume_from: Path | None = None
     checkpoint: dict[str, Any] = field(default_factory=dict)
     weights: StartWeights | None = None
@@ -29,7 +30,7 @@ class Start:
         checkpoint = read_checkpoint(resume_from) if resume_from else {}
         data, held_out = data_for_training(cfg)
         if resume_from:
-            data = data.with_classes_of(checkpoint["model"]["classes"], resume_from)
+            data = data.with_classes_of(checkpoint["model"]["classes"], resume_from, any_name=False)
         return cls(
             data,
             held_out,

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from mmengine.evaluator import BaseMetric
 from mmyolo.registry import METRICS
 
 from mmfloat.datasets.labels import LabelledImage
-from mmfloat.evaluation.scoring import MAX_DETECTIONS, Evaluation, check_protocol, evaluate
+from mmfloat.evaluation.by_source import evaluate_by_source
+from mmfloat.evaluation.scoring import MAX_DETECTIONS, Evaluation, check_protocol
 from mmfloat.ops.detections import Detections
 
 
@@ -54,13 +56,14 @@ class FloatMetric(BaseMetric):
             ignored = np.arange(len(labels)) >= len(parts[0]["labels"])
             height, width = sample["ori_shape"][:2]
             image = LabelledImage(sample["img_path"], width, height, boxes.astype(np.float64), labels, ignored)
+            image = replace(image, source=sample.get("source", image.source))
             found = Detections(*(_array(sample["pred_instances"][key]) for key in ("bboxes", "scores", "labels")))
             self.results.append((sample["img_id"], image, found))
 
     def compute_metrics(self, results: list) -> dict[str, Any]:
         # By image, since samplers repeat some to give every rank equally many.
         images, detections = zip(*{key: (image, found) for key, image, found in results}.values(), strict=True)
-        self._latest = evaluate(
+        self._latest = evaluate_by_source(
             images,
             self.dataset_meta["classes"],
             detections,

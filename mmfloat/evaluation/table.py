@@ -46,6 +46,12 @@ def metrics_table(metrics: dict[str, Any]) -> str:
             f"False alarms per image without objects: {metrics['false_alarms_per_empty_image']:.2f} "
             f"({metrics['empty_images']} such images, score {metrics['score_threshold'] or 0:.3f} or more)"
         )
+    if per_source := metrics.get("per_source"):
+        sets = PrettyTable(["set", "images", "objects", "detections", "AP50-95", "AP50"], align="r")
+        for name, each in per_source.items():
+            counts = (each[key] for key in ("images", "objects", "detections"))
+            sets.add_row([name, *counts, fraction(each["mAP"]), fraction(each["mAP50"])])
+        lines.append(sets.get_string())
     return "\n".join(lines)
 
 

@@ -47,8 +47,8 @@ def read_model(path: Path) -> tuple[dict[str, torch.Tensor], ModelInfo]:
 def _homes(architecture: dict) -> dict[str, str]:
     """The module of each part, which is empty for one that a file may not build."""
     homes = {}
-    # A preprocessor's type is only compared, never called.
-    for component in components({**architecture, "data_preprocessor": None}):
+    # The types of a preprocessor and of NMS are only compared, never called.
+    for component in components({**architecture, "data_preprocessor": None, "test_cfg": None}):
         name = str(component["type"])
         home = getattr(registered_class(MODELS, name) or registered_class(TASK_UTILS, name), "__module__", "")
         homes[name] = "" if home.startswith("mmdet.") and not home.startswith(_PLAIN_MMDET) else home
@@ -71,6 +71,10 @@ def load_model(path: Path) -> tuple[Any, ModelInfo]:
                 f"{path} uses '{name}', which is not a registered part of a network. If it is your own block, "
                 "name its module with --imports, or in Python import that first."
             )
+    if architecture.get("type") != "FloatDetector" and not needs_own_code({"type": architecture.get("type")}):
+        raise UserError(
+            f"{path} describes a {architecture.get('type')}, which is not a registered part of a model file."
+        )
     model = build_detector(architecture)
     load_weights(model, weights, path)
     return model.eval(), info

@@ -41,6 +41,12 @@ class ModelInfo:
     tile_scale: float | None = None
     # What the int8 graph was measured to cost, and whether it is therefore `used`.
     int8: dict[str, Any] | None = None
+    # As `held_out`, for each further set of a mixture.
+    others_held_out: list[dict[str, list[str]]] = field(default_factory=list)
+
+    @property
+    def all_held_out(self) -> list[dict[str, list[str]]]:
+        return [self.held_out, *self.others_held_out]
 
     def tiling(self, enabled: bool | None = None, scale: float | None = None) -> Tiling:
         """The model's own, where the user does not say otherwise."""

@@ -12,7 +12,7 @@ import torch
 from mmfloat.errors import UserError
 from mmfloat.files import replacing
 from mmfloat.inference.model_info import FORMAT_VERSION, check_version, is_torch_file
-from mmfloat.upstream.checkpoints import WITHOUT_LOGS
+from mmfloat.upstream.checkpoints import WITHOUT_LOGS, allowing_only
 
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
@@ -37,7 +37,7 @@ def read_torch_file(path: Path, allowed: list = WITHOUT_LOGS, map_location: Any 
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}.")
     try:
-        with torch.serialization.safe_globals(allowed), path.open("rb") as file:
+        with allowing_only(allowed), path.open("rb") as file:
             contents = torch.load(file, map_location=map_location, weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError, OSError) as error:
         if _holds_objects(path, error):

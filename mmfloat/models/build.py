@@ -14,8 +14,8 @@ from mmfloat.errors import UserError, building
 from mmfloat.ops.placement import SIZE_STEP
 from mmfloat.upstream.registries import registered_class
 
-_FOR_TRAINING = ("train_cfg", "init_cfg", "pretrained", "use_syncbn")
-TRAINING_TENSORS = ("bbox_head.loss_",)
+_FOR_TRAINING = ("train_cfg", "init_cfg", "pretrained", "use_syncbn", "teacher")
+TRAINING_TENSORS = ("bbox_head.loss_", "teacher.")
 
 
 def components(settings: Any) -> Iterator[dict]:
@@ -39,7 +39,7 @@ def with_classes(settings: dict, count: int) -> dict:
 
 
 def for_inference(settings: dict) -> dict:
-    """A copy without what only training reads: losses, assigners, and where the first weights came from."""
+    """A copy without what only training reads: losses, assigners, teachers, and where the first weights came from."""
     settings = copy.deepcopy(settings)
     for component in list(components(settings)):
         found = registered_class(MODELS, str(component["type"]))

@@ -1,12 +1,14 @@
 """MMYOLO's detector with mmfloat's one path from pixels to boxes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.structures import DetDataSample
 from mmengine import ConfigDict, DefaultScope
+from mmengine.dist import get_world_size
 from mmengine.model import initialize
 from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv5Head
@@ -16,6 +18,7 @@ from torch import Tensor
 
 from mmfloat.models.build import components, refuse_unfit, with_classes
 from mmfloat.models.heads import stock
+from mmfloat.models.heads.aligned import AlignedHead
 from mmfloat.models.preprocessor import CanvasPreprocessor
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.postprocessing import Postprocessing
@@ -28,6 +31,16 @@ GPU_TILES_AT_ONCE = 8
 ORIGIN_KEY = "mmfloat"
 
 
+@dataclass(frozen=True)
+class Lesson:
+    """What a teacher gets to see of a training step."""
+
+    canvases: Tensor  # (B, 3, H, W) RGB in 0-255
+    levels: Sequence[Tensor]  # of the backbone
+    logits: Tensor  # (B, P, classes)
+    boxes: Tensor  # (B, P, 4)
+
+
 # In MMDetection's registry too, since its inferencer looks only there.
 @MMDET_MODELS.register_module()
 @MODELS.register_module()
@@ -35,7 +48,7 @@ class FloatDetector(YOLODetector):
     """Takes any registered `backbone` and `neck`, and as `bbox_head` one of mmfloat's or of MMYOLO's.
 
     `test_cfg` holds `score_thr`, `iou_threshold`, `max_per_img` and `vote_iou`, and `data_preprocessor` holds `mean`
-    and `std` for RGB values from 0 to 255.
+    and `std` for RGB values from 0 to 255. A `teacher` adds losses in training.
     """
 
     bbox_head: Any
@@ -50,11 +63,15 @@ class FloatDetector(YOLODetector):
         data_preprocessor: dict | None = None,
         init_cfg: dict | list | None = None,
         use_syncbn: bool = False,
+        teacher: dict | None = None,
     ) -> None:
         self._head_settings, self._follows_weights = bbox_head, True
         preprocessor = CanvasPreprocessor.from_settings(data_preprocessor)
         with DefaultScope.overwrite_default_scope("mmyolo"):
             super().__init__(backbone, neck, bbox_head, train_cfg, test_cfg, preprocessor, init_cfg, use_syncbn)
+            self.teacher = MODELS.build(teacher) if teacher else None
+        if teacher and not isinstance(self.bbox_head, AlignedHead):
+            raise ValueError("a teacher needs a student with a LightHead or a FloatYOLOv8Head")
         split_strided_pointwise_convs(self)
         self.to(memory_format=torch.channels_last)
 
@@ -88,10 +105,17 @@ class FloatDetector(YOLODetector):
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, local_metadata, *others)
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: Targets) -> dict[str, Tensor]:
-        features = self.extract_feat(batch_inputs)
-        if isinstance(self.bbox_head, YOLOv5Head):  # from which all of MMYOLO's heads derive
-            return stock.loss(self.bbox_head, features, batch_data_samples)
-        return self.bbox_head.loss(features, batch_data_samples)
+        levels, head = self.backbone(batch_inputs), self.bbox_head
+        features = self.neck(levels) if self.with_neck else levels
+        if isinstance(head, YOLOv5Head):  # from which all of MMYOLO's heads derive
+            return stock.loss(head, features, batch_data_samples)
+        if self.teacher is None:
+            return head.loss(features, batch_data_samples)
+        logits, codes = head(features)
+        lesson = Lesson(self.data_preprocessor.unscaled(batch_inputs), levels, logits, head.all_boxes(codes, features))
+        # As the head's own are, since DDP averages over the ranks.
+        taught = {name: loss * get_world_size() for name, loss in self.teacher(lesson).items()}
+        return head.loss(features, batch_data_samples, (logits, codes)) | taught
 
     def decode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Dense boxes (B, P, 4) in canvas pixels and scores (B, P, classes)."""

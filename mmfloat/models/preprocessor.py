@@ -71,3 +71,7 @@ class CanvasPreprocessor(BaseDataPreprocessor):
     def scaled(self, canvases: Tensor) -> Tensor:
         canvases = canvases if self._is_rgb else canvases.flip(1)
         return (canvases - self.mean if self._has_mean else canvases) / (self._common_std or self.std)
+
+    def unscaled(self, inputs: Tensor) -> Tensor:
+        canvases = inputs * self.std + self.mean
+        return canvases if self._is_rgb else canvases.flip(1)

@@ -28,6 +28,7 @@ class Targets:
     labels: Tensor  # (B, M)
     ignore_regions: Tensor | None  # (B, R, 4), padded likewise
     host_sides: np.ndarray  # (N, 2): the real boxes' sizes, from which shapes follow without asking the device
+    loose: Tensor | None = None  # (B, M): boxes that say where an object is, but not how large
 
     @classmethod
     def from_images(
@@ -36,6 +37,7 @@ class Targets:
         labels: Sequence[np.ndarray],
         ignore_regions: Sequence[np.ndarray],
         device: torch.device,
+        loose: Sequence[np.ndarray] = (),
     ) -> Self:
         joined = np.concatenate(boxes)
         return cls(
@@ -43,6 +45,7 @@ class Targets:
             _pad(labels, np.int64, device),
             _pad(ignore_regions, np.float32, device) if any(map(len, ignore_regions)) else None,
             joined[:, 2:] - joined[:, :2],
+            _pad(loose, np.bool_, device) if any(map(np.any, loose)) else None,
         )
 
     @property

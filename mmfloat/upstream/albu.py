@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.datasets.transforms import Albu as _BrokenAlbu  # noqa: F401  (registered first, so that ours replaces it)
-from mmdet.registry import TRANSFORMS
+from mmdet.registry import TRANSFORMS as MMDET_TRANSFORMS
 from mmdet.structures.bbox import HorizontalBoxes, autocast_box_type
+from mmyolo.registry import TRANSFORMS
 
 from mmfloat.errors import UserError, suggest
 
@@ -24,7 +25,8 @@ def _step(library: Any, settings: dict) -> Any:
     return getattr(library, name)(**options)
 
 
-@TRANSFORMS.register_module(force=True)
+@MMDET_TRANSFORMS.register_module(force=True)
+@TRANSFORMS.register_module()
 class Albu(BaseTransform):
     """`transforms` are Albumentations' own, as dicts with a `type`. `bbox_params` may add filters such as `min_area`.
 

@@ -1,10 +1,13 @@
 """Reading mmengine's checkpoints, whose pickled logs current torch refuses. Nothing but those is let in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from mmengine import ConfigDict
 from mmengine.logging import HistoryBuffer
+from torch import serialization
 
 
 def _statistic(owner: Any, name: str) -> Any:
@@ -29,7 +32,20 @@ _LOGS: dict[str, Any] = {
     **{f"numpy.{core}.multiarray._reconstruct": np.zeros(0).__reduce__()[0] for core in ("core", "_core")},
     **{f"numpy.{core}.multiarray.scalar": np.float64(0).__reduce__()[0] for core in ("core", "_core")},
 }
-# Lists for torch's `safe_globals`. Resuming needs the logs themselves; for the weights alone, they are stand-ins.
+# Lists for `allowing_only`. Resuming needs the logs themselves; for the weights alone, they are stand-ins.
 WITH_LOGS: list = [(value, name) for name, value in _LOGS.items()]
 WITH_LOGS += [type(np.dtype(kind)) for kind in (np.float32, np.float64, np.int32, np.int64)]
 WITHOUT_LOGS: list = [(_Inert, name) for name in _LOGS]
+
+
+@contextmanager
+def allowing_only(allowed: list) -> Iterator[None]:
+    """torch keeps one list for the whole process, in which a name may already stand for something else."""
+    before = serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    serialization.add_safe_globals(allowed)
+    try:
+        yield
+    finally:
+        serialization.clear_safe_globals()
+        serialization.add_safe_globals(before)

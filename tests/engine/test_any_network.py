@@ -178,7 +178,5 @@ def test_a_valid_file_of_another_tool_is_never_called_damaged(cli, scenes):
     commands = [("eval", "--model"), ("test", "mmfloat_n"), ("train", "--weights"), ("train", "--resume")]
     for file in [path.name for path in Path().glob("*.*")]:
         for command in commands[:1] if file.endswith("onnx") else commands:
-            error = cli(
-                *command, file, "--data", scenes, "--overwrite" if command[0] == "train" else "--json", status=1
-            ).err
+            error = cli(*command, file, "--data", scenes, status=1).err
             assert file in error and "damaged" not in error, (command, error)

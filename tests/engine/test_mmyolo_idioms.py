@@ -76,7 +76,7 @@ def test_a_config_means_the_same_however_it_is_loaded(scenes, base):
     assert plain.identity == own.identity and plain.max_epochs == 6
     assert_same(plain.model.state_dict(), own.model.state_dict())
     if "hsh" in base:
-        assert plain.model.backbone.stage2[1][0].mlp_scale[0] == pytest.approx(0.1)
+        assert plain.model.backbone.stage2[1][0].mlp_scale[0].item() == pytest.approx(0.1)
         assert plain.model.bbox_head.assigner.min_box_size == 8
 
 
@@ -351,6 +351,7 @@ def test_the_pipeline_switch_hook_switches_a_stock_pipeline(train, red_squares):
         ("default_hooks = dict(checkpoint=dict(type='CheckpointHook', by_epoch=False))", "by_epoch=True"),
         ("param_scheduler = dict(type='CosineAnnealingLR')\ntrain_cfg = dict(minutes=1)", "timed in minutes"),
         ("model = dict(data_preprocessor=dict(std=[0, 1, 1]))", "std above 0"),
+        ("val_evaluator = dict(type='CocoMetric')", "Did you mean 'mmdet.CocoMetric'"),
         ("close_mosaic_epochs = 3", "'close_mosaic_epochs' matches no setting"),
     ],
 )

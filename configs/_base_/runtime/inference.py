@@ -1,7 +1,7 @@
 # What init_detector, DetInferencer and SAHI read from a config.
 custom_imports = dict(imports=["mmfloat.engine"])
 default_scope = "mmyolo"
-visualizer = dict(type="mmdet.DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
+visualizer = dict(type="mmdet.DetLocalVisualizer", name="visualizer", vis_backends=[dict(type="LocalVisBackend")])
 
 # The model resizes or tiles an image itself, as it was trained to. SAHI insists on a step named Resize.
 test_dataloader = dict(

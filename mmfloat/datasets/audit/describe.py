@@ -24,7 +24,12 @@ def describe_problems(problems: Sequence[Problem], per_kind: int) -> list[str]:
 def describe_data(data: LabelledData) -> str:
     """What was kept, and what was repaired or dropped."""
     lines = [f"Data: {data.root} ({data.format}). Classes: {', '.join(data.classes)}"]
-    for name, images in data.splits.items():
+    parts = defaultdict(list)
+    is_mixed = len({image.source.name for image in data.images}) > 1
+    for split, images in data.splits.items():
+        for image in {image.path: image for image in images}.values():
+            parts[f"{split} of {image.source.name}" if is_mixed else split].append(image)
+    for name, images in parts.items():
         boxes, regions = sum(data.object_counts(images).values()), sum(int(image.ignored.sum()) for image in images)
         empty = sum(bool(image.ignored.all()) for image in images)
         lines.append(

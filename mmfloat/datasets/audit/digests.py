@@ -4,9 +4,10 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
 
-from mmfloat.datasets.labels import LabelledData
+from mmfloat.datasets.labels import LabelledData, Source
 
 
 def content_keys(paths: Sequence[str]) -> list[str]:
@@ -22,11 +23,13 @@ def content_keys(paths: Sequence[str]) -> list[str]:
 
 
 def data_digest(data: LabelledData) -> str:
-    """Changes with the classes, the splits, any label or any image's size in bytes, but not with the data's place."""
+    """Changes with the classes, splits, labels, mixture or any image's size in bytes, but not with the data's place."""
     digest = hashlib.sha256(repr(data.classes).encode())
     for split, images in sorted(data.splits.items()):
         for image in images:
             path = Path(image.path)
             digest.update(repr((split, path.name, path.stat().st_size)).encode())
+            if replace(image.source, name="") != Source():
+                digest.update(repr(astuple(image.source)[1:]).encode())
             digest.update(image.boxes.tobytes() + image.labels.tobytes() + image.ignored.tobytes())
     return digest.hexdigest()

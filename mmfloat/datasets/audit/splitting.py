@@ -65,12 +65,14 @@ def split_images(
     def can_leave(group: int, spared: int) -> bool:
         """Training keeps some of every class, or failing that (`spared` 0) some objects at all."""
         left = in_training - objects[group]
-        return home[group] == "train" and left.any() and bool((left >= spared * (in_training > 0)).all())
+        is_enough = left.any() if objects.any() else (home == "train").sum() > 1
+        return home[group] == "train" and is_enough and bool((left >= spared * (in_training > 0)).all())
 
     for name, share in shares.items():
         missing = share * len(images)
         # First one group with objects, so that the split can be scored: the first to fit, or else the smallest.
-        choices = ([g for g in order if objects[g].any() and can_leave(g, spared)] for spared in (1, 0))
+        scorable = [g for g in order if objects[g].any()] if objects.any() else order[:1]
+        choices = ([g for g in scorable if can_leave(g, spared)] for spared in (1, 0))
         if not (able := next(filter(None, choices), None)):
             raise UserError(
                 f"The {len(images)} images of {data.root} form {len(sizes)} groups of look-alikes or of --group-by, "

@@ -1,12 +1,16 @@
 """The training and validation splits of any data, such that no image is in both."""
 
+import itertools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mmfloat.datasets.audit.digests import content_keys
 from mmfloat.datasets.labels import LabelledData, Problem
 from mmfloat.errors import UserError
+
+# By split, the names of the images that a run took out of training.
+HeldOut = dict[str, list[str]]
 
 
 def _pool(data: LabelledData) -> str:
@@ -23,17 +27,15 @@ def _pool(data: LabelledData) -> str:
     return others[0]
 
 
-def with_recorded_splits(
-    data: LabelledData, held_out: Mapping[str, Collection[str]], wanted: str | None = None
-) -> LabelledData:
-    """With the splits that a run made, if this is the data that it made them from.
+def with_recorded_splits(data: LabelledData, records: Sequence[HeldOut], wanted: str | None = None) -> LabelledData:
+    """With the splits that a run made, if this is one of the sets that it made them from.
 
     Data that is only partly recognised may hold the run's training images, so it needs a `wanted` split.
     """
-    if not held_out or ("val" in data.splits and len(data.splits) > 1):
+    if "val" in data.splits and len(data.splits) > 1:
         return data
-    home = {name: split for split, names in held_out.items() for name in names}
-    for pool, images in data.splits.items():
+    for held_out, (pool, images) in itertools.product(filter(None, records), data.splits.items()):
+        home = {name: split for split, names in held_out.items() for name in names}
         if home.keys() <= set(map(data.name_of, images)):
             made = {
                 split: [i for i in images if home.get(data.name_of(i), "train") == split]
@@ -41,7 +43,7 @@ def with_recorded_splits(
             }
             return replace(data, splits={name: rest for name, rest in data.splits.items() if name != pool} | made)
     if wanted in (None, "val") and len(data.splits) == 1 and not data.splits.keys() & {"val", "test"}:
-        names = {os.path.basename(name) for name in home}
+        names = {os.path.basename(name) for record in records for split in record.values() for name in split}
         if shared := [image.path for image in data.images if os.path.basename(image.path) in names]:
             raise UserError(
                 f"{shared[0]} has the name of an image that the model's training held out, but {data.root} is not laid "
@@ -76,7 +78,7 @@ def with_training_splits(
     split_seed: int = 0,
     group_by: str | None = None,
     validate_on_test: bool = False,
-) -> tuple[LabelledData, dict[str, list[str]]]:
+) -> tuple[LabelledData, HeldOut]:
     """Data with 'train' and 'val', and the names of the images in any split that had to be made for that."""
     pool = _pool(data)
     splits = {"train" if name == pool else name: images for name, images in data.splits.items()}

@@ -19,6 +19,8 @@ from mmfloat.errors import UserError, suggest
 
 READERS: dict[str, Any] = {"coco": coco, "voc": voc, "yolo": yolo, "csv": table, "visdrone": visdrone}
 UNLABELLED = ("negative", "skip")
+# In `rename`, all the classes that it does not name.
+EVERY_CLASS = "*"
 # Converters round to whole pixels, and some count them from 1.
 SAME_BOX_PX = 2.0
 
@@ -94,12 +96,21 @@ def _choose(candidates: list[LabelledData], root: str | Path) -> LabelledData:
     return chosen
 
 
-def _with_chosen_classes(data: LabelledData, rename: Mapping[str, str], classes: Sequence[str] | None) -> LabelledData:
-    renamed = [rename.get(name, name) for name in data.classes]
-    for names, known in ((rename, data.classes), (classes or (), renamed)):
+def _renamed(names: Sequence[str], rename: Mapping[str, str]) -> list[str]:
+    return [rename.get(name, rename.get(EVERY_CLASS, name)) for name in names]
+
+
+def check_class_choice(present: Sequence[str], rename: Mapping[str, str], classes: Sequence[str], where: Any) -> None:
+    for names, known in ((rename.keys() - {EVERY_CLASS}, present), (classes, _renamed(present, rename))):
         for name in names:
             if name not in known:
-                raise UserError(f"{data.root} has no class '{name}'. {suggest(name, set(known))}")
+                raise UserError(f"{where} has no class '{name}'. {suggest(name, set(known))}")
+
+
+def with_chosen_classes(data: LabelledData, rename: Mapping[str, str], classes: Sequence[str]) -> LabelledData:
+    if not (rename or classes):
+        return data
+    renamed = _renamed(data.classes, rename)
     kept = [name for name in dict.fromkeys(classes or renamed) if class_name(name) is not None]
     labels = [kept.index(name) if name in kept else None if class_name(name) else ANY_CLASS for name in renamed]
     counts = data.object_counts(data.images)
@@ -137,8 +148,9 @@ def inspect_data(
                 + "".join(f" {problem}." for problem in found[0].problems[:1])
             )
         data = _choose([assemble(raw, folder, need_images, unlabelled) for raw in found], root)
-    classes = [classes] if isinstance(classes, str) else classes
-    return _with_chosen_classes(data, rename or {}, classes) if rename or classes else data
+    classes = [classes] if isinstance(classes, str) else classes or ()
+    check_class_choice(data.classes, rename or {}, classes, data.root)
+    return with_chosen_classes(data, rename or {}, classes)
 
 
 def read_data(root: str | Path, **options: Any) -> LabelledData:

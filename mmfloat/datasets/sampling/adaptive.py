@@ -6,6 +6,7 @@ import numpy as np
 from mmyolo.registry import DATA_SAMPLERS
 
 from mmfloat.datasets.sampling.crops import ObjectSampler
+from mmfloat.datasets.sampling.odds import Odds, shared_out
 from mmfloat.ops.boxes import sides
 from mmfloat.ops.placement import Placement, round_up
 
@@ -40,13 +41,13 @@ class AdaptiveCropSampler(ObjectSampler):
         self._finest = finest = max(self._canvas // self.crop_size, 1)
         grids = (self._canvas // (long_sides * self.context)).clip(1, finest).astype(int)
 
-        weights = np.bincount(labels)[labels] ** -float(self.class_balance)
+        weights = shared_out(self._object_sources, np.bincount(labels)[labels] ** -float(self.class_balance))
         self._grids = np.unique(grids).tolist()
         self._members = [np.flatnonzero(grids == grid) for grid in self._grids]
-        self._member_odds = [_cumulative(weights[members]) for members in self._members]
+        self._member_odds = [Odds(weights[members]) for members in self._members]
         # Seeing every object equally often would take canvases in proportion to 1 / grid^2, nearly all of them for
         # large objects. This is halfway, by ratio, to sharing the canvases out by count.
-        self._grid_odds = _cumulative(np.bincount(grids, weights)[self._grids] / self._grids)
+        self._grid_odds = Odds(np.bincount(grids, weights)[self._grids] / self._grids)
         # Rows of a frame's index and a box in it. `FalseAlarmHook` replaces them between epochs.
         self.false_alarms = np.zeros((0, 5))
 
@@ -62,13 +63,13 @@ class AdaptiveCropSampler(ObjectSampler):
         return epoch < self.max_epochs * (1 - self.plain_share) and number * GOLDEN_RATIO % 1 < self.varied_share
 
     def windows(self, epoch: int, number: int, rng: np.random.Generator) -> list[tuple[int, Placement | None]]:
-        tier = int(self._grid_odds.searchsorted(rng.random()))
+        tier = int(self._grid_odds.at(rng.random()))
         grid = self._grids[tier]
-        objects = self._members[tier][self._member_odds[tier].searchsorted(rng.random(grid**2))]
+        objects = self._members[tier][self._member_odds[tier].at(rng.random(grid**2))]
         indices, boxes = self._owners[objects], self._objects[objects]
 
-        background = rng.random(grid**2) >= self.object_share
-        indices[background] = rng.integers(len(self.frames), size=background.sum())
+        background = rng.random(grid**2) >= self._share_around_objects
+        indices[background] = self.frame_odds.draw(rng, background.sum())
         boxes[background] = np.nan
         if len(self.false_alarms):
             aimed = background & (rng.random(grid**2) < self.false_alarm_share)
@@ -84,8 +85,3 @@ class AdaptiveCropSampler(ObjectSampler):
             )
             for cell, (index, box, scale) in enumerate(zip(indices.tolist(), boxes, scales, strict=True))
         ]
-
-
-def _cumulative(weights: np.ndarray) -> np.ndarray:
-    totals = weights.cumsum()
-    return totals / totals[-1]

@@ -89,7 +89,7 @@ def batch_of(samples: Sequence[Sample], device: torch.device) -> dict[str, Any]:
         inputs.fill_(PAD_VALUE)
     for slot, sample in zip(inputs, samples, strict=True):
         slot[:, : sample.canvas.shape[1], : sample.canvas.shape[2]] = sample.canvas
-    boxes, labels, regions = (
-        [getattr(sample, name) for sample in samples] for name in ("boxes", "labels", "ignore_regions")
+    boxes, labels, regions, loose = (
+        [getattr(sample, name) for sample in samples] for name in ("boxes", "labels", "ignore_regions", "loose")
     )
-    return {"inputs": inputs, "data_samples": Targets.from_images(boxes, labels, regions, device)}
+    return {"inputs": inputs, "data_samples": Targets.from_images(boxes, labels, regions, device, loose)}

@@ -27,7 +27,7 @@ def render(plan: SamplePlan, pixels: dict[int, Any], size: int, device: torch.de
         if window.shape[1:] != (y2 - y1, x2 - x1):
             window = F.interpolate(window[None].to(dtype), (y2 - y1, x2 - x1), mode="bilinear")[0]
         canvas[:, y1:y2, x1:x2] = window
-    return Sample(canvas, plan.boxes, plan.labels, plan.ignore_regions, plan.varied)
+    return Sample(canvas, plan.boxes, plan.labels, plan.loose, plan.ignore_regions, plan.varied)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from mmyolo.registry import DATA_SAMPLERS
 
+from mmfloat.datasets.sampling.odds import Odds, shared_out
 from mmfloat.datasets.sampling.plans import CanvasSampler
 from mmfloat.ops.boxes import sides
 from mmfloat.ops.placement import Placement, round_up
@@ -23,6 +24,15 @@ class ObjectSampler(CanvasSampler, ABC):
         kept = [boxes[~image.ignored] for boxes, image in zip(self.frames.boxes, self.frames.images, strict=True)]
         self._objects = np.concatenate(kept)
         self._owners = np.repeat(np.arange(len(kept)), [len(boxes) for boxes in kept])
+        sources = [image.source for image in self.frames.images]
+        self._object_sources = [sources[index] for index in self._owners.tolist()]
+        self._object_odds = Odds(shared_out(self._object_sources))
+        # A source without objects spends all of its share on crops that are anywhere.
+        labelled = set(self._object_sources)
+        anywhere = np.array([1 - self.object_share if source in labelled else 1.0 for source in sources])
+        self.frame_odds = Odds(shared_out(sources) * anywhere.clip(min=1e-9))
+        weights = [sum(source.weight for source in group) for group in (labelled, set(sources))]
+        self._share_around_objects = self.object_share * weights[0] / weights[1]
 
     def crop_around(
         self,
@@ -75,8 +85,8 @@ class CropSampler(ObjectSampler):
 
     def _crop(self, left: int, top: int, rng: np.random.Generator) -> tuple[int, Placement | None]:
         scale = float(np.exp(rng.uniform(*np.log(self.scale_range))))
-        around_object = len(self._objects) and rng.random() < self.object_share
-        chosen = rng.integers(len(self._objects) if around_object else len(self.frames))
+        around_object = len(self._objects) and rng.random() < self._share_around_objects
+        chosen = int((self._object_odds if around_object else self.frame_odds).draw(rng))
         index = int(self._owners[chosen] if around_object else chosen)
         return self.crop_around(
             index, self._objects[chosen] if around_object else None, scale, (left, top), self._size, rng

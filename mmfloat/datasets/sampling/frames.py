@@ -15,7 +15,7 @@ from filelock import FileLock
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.files import cache_folder, replacing
 from mmfloat.media.images import read_image
-from mmfloat.ops.placement import stretch_boxes
+from mmfloat.ops.placement import fitted_size, stretch_boxes
 from mmfloat.ops.views import WHOLE, Tiling
 from mmfloat.threads import prefetched
 
@@ -35,7 +35,13 @@ class FrameCache:
 
     def __init__(self, images: Sequence[LabelledImage], img_scale: int, budget: int, tiling: Tiling = WHOLE) -> None:
         self.images, self.budget = images, budget
-        self.sizes_wh = [tiling.scaled_size((image.width, image.height), img_scale) for image in images]
+        detected_at = [tiling.scaled_size((image.width, image.height), img_scale) for image in images]
+        self.sizes_wh = [
+            size
+            if image.source.scale == 1
+            else fitted_size(image.width, image.height, round(max(size) * image.source.scale))
+            for image, size in zip(images, detected_at, strict=True)
+        ]
         self.boxes = [
             stretch_boxes(image.boxes, (0, 0, image.width, image.height), (0, 0, *size))
             for image, size in zip(images, self.sizes_wh, strict=True)

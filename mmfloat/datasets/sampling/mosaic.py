@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from mmyolo.registry import DATA_SAMPLERS
 
-from mmfloat.datasets.sampling.plans import CanvasSampler, epoch_order
+from mmfloat.datasets.sampling.plans import CanvasSampler
 from mmfloat.ops.placement import Placement
 
 USUAL_PLAIN_EPOCHS = 10
@@ -34,11 +34,10 @@ class MosaicSampler(CanvasSampler):
         return epoch < self.max_epochs - plain and (self.prob == 1 or rng.random() < self.prob)
 
     def windows(self, epoch: int, number: int, rng: np.random.Generator) -> list[tuple[int, Placement | None]]:
-        size, count = self.canvas_size, len(self.frames)
-        indices = [int(epoch_order(self.seed, epoch, count)[number % count])]
+        size, indices = self.canvas_size, [self.frame_odds.leader(self.seed, epoch, number)]
         # Corners are laid out around the origin, on a sheet twice the canvas's size.
         if self._is_mosaic(epoch, rng):
-            indices += rng.integers(count, size=3).tolist()
+            indices += self.frame_odds.draw(rng, 3).tolist()
             meeting = rng.uniform(-size / 2, size / 2, 2)
             quadrants = ((1, 1), (0, 1), (1, 0), (0, 0))
             corners = [

@@ -14,8 +14,9 @@ from torch.utils.data import DataLoader
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.datasets.sampling.batches import Drawn, TrainBatches, sample_rng
 from mmfloat.datasets.sampling.frames import FrameCache
-from mmfloat.datasets.sampling.plans import epoch_order
+from mmfloat.datasets.sampling.odds import Odds, shared_out
 from mmfloat.datasets.transforms.base import Sample
+from mmfloat.errors import UserError
 from mmfloat.ops.placement import SIZE_STEP, round_up
 from mmfloat.threads import available_threads
 
@@ -37,7 +38,9 @@ class PipelineDataset(BatchShapePolicyDataset):
     """Labelled images as one of MMYOLO's data sets."""
 
     def __init__(self, images: Sequence[LabelledImage], classes: Sequence[str], pipeline: Sequence[dict]) -> None:
-        self.images = images
+        if odd := [image.source.name for image in images if image.source.loose_boxes or image.source.scale != 1]:
+            raise UserError(f"A stock pipeline cannot follow the 'scale' or 'loose_boxes' of {odd[0]}. Remove them.")
+        self.images, self.odds = images, Odds(shared_out([image.source for image in images]))
         super().__init__(metainfo={"classes": tuple(classes)}, pipeline=pipeline)
 
     def load_data_list(self) -> list[dict]:
@@ -72,15 +75,15 @@ class _SeededSamples:
     def sample(self, number: int, rng: np.random.Generator) -> Sample:
         random.seed(seed := int(rng.integers(2**32)))
         np.random.seed(seed)
-        count = len(self.dataset)
-        packed = self.dataset[int(epoch_order(self.seed, self.epoch, count)[number % count])]
+        packed = self.dataset[self.dataset.odds.leader(self.seed, self.epoch, number)]
         labelled, ignored = packed["data_samples"].gt_instances, packed["data_samples"].ignored_instances
 
         def boxes_of(instances: Any) -> np.ndarray:
             boxes = instances.get("bboxes", np.zeros((0, 4)))
             return np.asarray(getattr(boxes, "tensor", boxes), np.float64)
 
-        return Sample(packed["inputs"].flip(0), boxes_of(labelled), labelled.labels.numpy(), boxes_of(ignored))
+        labels, loose = labelled.labels.numpy(), np.zeros(len(labelled), bool)
+        return Sample(packed["inputs"].flip(0), boxes_of(labelled), labels, loose, boxes_of(ignored))
 
 
 @dataclass(kw_only=True, eq=False)

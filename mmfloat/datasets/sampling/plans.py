@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from mmfloat.datasets.sampling.frames import FrameCache
+from mmfloat.datasets.sampling.odds import Odds, shared_out
 from mmfloat.ops.boxes import area, sides
 from mmfloat.ops.placement import Placement, clip_to, stretch_boxes
 
@@ -22,6 +22,7 @@ class SamplePlan:
     labels: np.ndarray
     ignore_regions: np.ndarray
     varied: bool
+    loose: np.ndarray  # for each box, whether its source's boxes are
 
 
 @dataclass(kw_only=True, eq=False)
@@ -35,6 +36,9 @@ class CanvasSampler(ABC):
     min_visible: float = 0.1  # the share of a box's area that must be on the canvas
     ignore_cut: bool = False  # whether what shows of the other boxes is ignored, or taught as background
     min_box_size: float = 0.0  # in canvas pixels; YOLOv8 drops boxes up to 2
+
+    def __post_init__(self) -> None:
+        self.frame_odds = Odds(shared_out([image.source for image in self.frames.images]))
 
     @property
     @abstractmethod
@@ -54,7 +58,9 @@ class CanvasSampler(ABC):
     def plan(self, epoch: int, number: int, rng: np.random.Generator) -> SamplePlan:
         windows = [(index, placement) for index, placement in self.windows(epoch, number, rng) if placement]
         shown, labels, keep, ignore = self._boxes_in(windows)
-        return SamplePlan(windows, shown[keep], labels[keep], shown[ignore], self.is_varied(epoch, number))
+        images = [self.frames.images[index] for index, _ in windows]
+        loose = np.repeat([image.source.loose_boxes for image in images], [len(image.labels) for image in images]) > 0
+        return SamplePlan(windows, shown[keep], labels[keep], shown[ignore], self.is_varied(epoch, number), loose[keep])
 
     def _boxes_in(self, windows: list[Window]) -> tuple[np.ndarray, ...]:
         """The windows' frames' boxes, cut to what shows; their labels; which to learn; and which to ignore."""
@@ -72,8 +78,3 @@ class CanvasSampler(ABC):
         keep = ~ignored & ~cut & (size.min(1) > self.min_box_size) & (size.max(1) < MAX_ASPECT_RATIO * size.min(1))
         ignore = (ignored | (cut & self.ignore_cut)) & (area(shown) > 0)
         return shown, np.concatenate([image.labels for image in images]), keep, ignore
-
-
-@lru_cache(maxsize=2)
-def epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(count)

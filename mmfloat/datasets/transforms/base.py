@@ -14,6 +14,7 @@ class Sample:
     canvas: Tensor  # (3, H, W) RGB in 0-255 on the training device, as bytes or floats
     boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 on the canvas
     labels: np.ndarray  # (N,)
+    loose: np.ndarray  # (N,): whether a box says only where its object is, and not how large
     ignore_regions: np.ndarray  # (R, 4)
     varied: bool = True  # whether the sampler chose it for `OnVariedCanvases`
 

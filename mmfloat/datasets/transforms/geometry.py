@@ -8,7 +8,7 @@ from mmyolo.registry import TRANSFORMS
 from mmfloat.datasets.transforms.base import CanvasTransform, ChanceTransform, Draw, Sample
 from mmfloat.errors import UserError
 
-_BY_BOX = ("boxes", "labels", "ignore_regions")
+_BY_BOX = ("boxes", "labels", "loose", "ignore_regions")
 
 
 @TRANSFORMS.register_module()

@@ -12,6 +12,7 @@ from torch import Tensor
 from mmfloat.datasets.transforms.base import ChanceTransform, Draw, Sample
 
 GLOW_CELL, SPARKLE_CELL = 96, 3
+_OUTWARD = np.array([-1, -1, 1, 1])
 
 
 def motion_blurred(canvas: Tensor, path_xy: tuple[float, float]) -> Tensor:
@@ -57,3 +58,35 @@ class CanvasGlare(ChanceTransform):
         glow = noise(GLOW_CELL).clamp_(0, 1.5) * draw.rng.uniform(0.2, 0.5)
         whiteness = (glow + (noise(SPARKLE_CELL) + 2 * glow - 2).clamp_(min=0)).clamp_(max=1)
         return replace(sample, canvas=canvas.lerp_(canvas.new_tensor(255), whiteness))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class CanvasRipples(ChanceTransform):
+    """Makes a share `prob` of the canvases look mirrored in water, as trees and buildings do from a low boat.
+
+    Pixels sway by up to `sway`, in waves that are wider than high. Labelled objects stay as they are.
+    """
+
+    prob: float = 0.15
+    sway: float = 8.0
+
+    def apply(self, sample: Sample, draw: Draw) -> Sample:
+        rng, canvas = draw.rng, sample.canvas.float()
+        height, width = canvas.shape[1:]
+        cell = rng.uniform(3, 12)
+
+        def waves() -> Tensor:
+            coarse = rng.standard_normal((1, 1, int(height / cell) + 2, int(width / cell / 5) + 2), np.float32)
+            return F.interpolate(torch.from_numpy(coarse).to(canvas.device), (height, width), mode="bilinear")[0, 0]
+
+        free = canvas.new_ones(height, width)
+        for x1, y1, x2, y2 in (np.concatenate([sample.boxes, sample.ignore_regions]) + 2 * self.sway * _OUTWARD).clip(
+            0
+        ):
+            free[int(y1) : int(y2), int(x1) : int(x2)] = 0
+        y, x = torch.meshgrid(*(torch.arange(n, device=canvas.device) + 0.5 for n in (height, width)), indexing="ij")
+        sway, slope = rng.uniform(0.2, 1) * self.sway / 2, waves().clamp_(-2, 2)
+        places = (x + waves().clamp_(-2, 2) * sway * free) / width, (y + slope * sway * free) / height
+        swayed = F.grid_sample(canvas[None], torch.stack(places, -1)[None] * 2 - 1, "bilinear", "border", False)[0]
+        return replace(sample, canvas=swayed.mul_(1 + slope * rng.uniform(0, 0.08)).clamp_(0, 255))

@@ -14,7 +14,7 @@ from mmyolo import registry
 from mmfloat.datasets.dataset import FloatDataset
 from mmfloat.engine.config.dotted import lookup
 from mmfloat.engine.mmdet_api import INFERENCE_SETTINGS
-from mmfloat.engine.run_data import READING_KEYS, SPLITTING_KEYS
+from mmfloat.engine.run_data import MIXING_KEYS, READING_KEYS, SPLITTING_KEYS, listed_sets
 from mmfloat.errors import UserError, suggest
 from mmfloat.models.build import components
 from mmfloat.models.preprocessor import PADDING_KEYS
@@ -36,7 +36,7 @@ _REGISTRIES = {
 }
 # The keys of the dicts whose constructor, if they have one, does not name them.
 _PLAIN_KEYS: dict[str, Collection[str]] = {
-    "data": (*READING_KEYS, *SPLITTING_KEYS),
+    "data": (*READING_KEYS, *SPLITTING_KEYS, *MIXING_KEYS, "others", "negatives"),
     "randomness": ("seed", "deterministic"),
     "train_dataloader": ("dataset", "sampler", "batch_size", "num_workers", "cache_on_device"),
     "train_dataloader.dataset": ("type", "split", "pipeline"),
@@ -120,6 +120,7 @@ def find_component(name: Any, registries: Sequence, where: str = "") -> Any:
     found = next(filter(None, (each.get(name) for each in registries)), None) if isinstance(name, str) else name
     if not callable(found):
         known = [key for each in registries for part in (each, each.root) for key in part.module_dict]
+        known += [f"mmdet.{name}" for each in registries if each.get(f"mmdet.{name}")]
         raise UserError(f"'{where}type' is '{name}', which is not registered. {suggest(str(name), set(known))}")
     return found
 
@@ -177,6 +178,18 @@ def _check_loaders(cfg: Config) -> None:
         raise UserError("'test_dataloader.dataset.pipeline' cannot change scoring. Set 'img_scale' or 'tile_scale'.")
 
 
+def _check_mixture(data: dict) -> None:
+    keys = {
+        "others": (*READING_KEYS, *SPLITTING_KEYS, *MIXING_KEYS),
+        "negatives": ("root", "val_share", "weight", "scale"),
+    }
+    for name, known in keys.items():
+        for number, settings in enumerate(listed_sets(data, name)):
+            _refuse_unknown(settings, known, f"data.{name}.{number}.")
+            if "root" not in settings:
+                raise UserError(f"'data.{name}.{number}' needs a 'root'.")
+
+
 def check_settings(cfg: Config) -> None:
     _refuse_unknown(cfg, SECTIONS, "")
     _check_loaders(cfg)
@@ -186,6 +199,7 @@ def check_settings(cfg: Config) -> None:
     for name, defaults in cfg.get("component_defaults", {}).items():
         _check_tree({"type": name, **defaults}, _REGISTRIES["model"], f"component_defaults.{name}")
     _check_numbers(cfg)
+    _check_mixture(cfg.data)
     if any("max_detections" in each and each["type"] == "FloatMetric" for each in components(cfg.val_evaluator)):
         raise UserError("Set 'model.test_cfg.max_per_img' instead of 'max_detections': scoring follows it.")
     if lookup(cfg, "model.test_cfg.nms.type") not in (None, "nms"):

@@ -43,7 +43,9 @@ class FalseAlarmHook(FloatHook):
             return
         pixels = len(batches) * batches.batch_size * sampler.canvas_size**2 * self.pixel_share
         count = int(np.ceil(pixels / np.prod(sampler.frames.sizes_wh, axis=1).mean()))
-        order = np.random.default_rng([runner.seed, runner.epoch, 2]).permutation(len(sampler.frames))
+        rng, odds = np.random.default_rng([runner.seed, runner.epoch, 2]), sampler.frame_odds
+        draws = rng.permutation(len(sampler.frames)) if odds.is_even else odds.draw(rng, len(sampler.frames))
+        order = list(dict.fromkeys(draws.tolist()))
         runner.detector.eval()
         wrapper = runner.optim_wrapper
         with wrapper.precision() if isinstance(wrapper, SummingOptimWrapper) else nullcontext():

@@ -14,7 +14,7 @@ from mmfloat.evaluation.table import metrics_table
 from mmfloat.files import write_json
 from mmfloat.inference.model_file import needs_own_code, save_model
 from mmfloat.inference.model_info import FLOAT_GRAPH
-from mmfloat.models.build import build_detector
+from mmfloat.models.build import build_detector, for_inference
 
 if TYPE_CHECKING:
     from mmfloat.engine.runner import FloatRunner
@@ -40,15 +40,18 @@ class ResultsHook(FloatHook):
     def _save_models(self, runner: "FloatRunner", names: list[str]) -> None:
         info = runner.model_info()
         graph = self._graph(runner) if needs_own_code(info.architecture) else b""
+        weights = {
+            name: each for name, each in runner.state.validated_weights.items() if not name.startswith("teacher.")
+        }
         for name in names:
-            save_model(Path(runner.work_dir, name), runner.state.validated_weights, info, **{FLOAT_GRAPH: graph})
+            save_model(Path(runner.work_dir, name), weights, info, **{FLOAT_GRAPH: graph})
 
     def _graph(self, runner: "FloatRunner") -> bytes:
         """A model file never imports code, so one with the user's own parts carries them as a graph."""
         from mmfloat.inference.conversion import to_onnx
 
-        detector = build_detector(runner.cfg.model).eval()
-        detector.load_state_dict(runner.state.validated_weights)
+        detector = build_detector(for_inference(runner.cfg.model)).eval()
+        detector.load_state_dict(runner.state.validated_weights, strict=False)
         try:
             return to_onnx(detector, sparse=False).SerializeToString()
         except NotImplementedError as error:

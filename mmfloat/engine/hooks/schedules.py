@@ -26,6 +26,8 @@ class RateScheduleHook(FloatHook):
     of biases starts at `warmup_bias_lr`, and SGD's momentum at `warmup_momentum`.
     """
 
+    priority = 9  # before mmengine's RuntimeInfoHook reads the rate
+
     def __init__(
         self,
         final_ratio: float = 0.01,

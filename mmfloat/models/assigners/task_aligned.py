@@ -19,6 +19,8 @@ from mmfloat.ops.targets import Targets, bucket
 
 # Bounds the memory of comparing contested cells with all of a crowded image's boxes.
 COMPARISONS_AT_ONCE = 1 << 21
+# The least share of a loose box's sides that its object is taken to fill.
+TIGHTEST = 0.3
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Assignment:
     cells: Tensor  # (S,): indices into the batch's B * P cells
     boxes: Tensor  # (S,): indices into the batch's B * M boxes
     scores: Tensor  # (S,): the target for the box's class
+
+
+def _tightened(loose: Tensor, predicted: Tensor) -> Tensor:
+    """For each loose box, the box inside it that is most like the prediction, near its middle."""
+    size = sides(predicted).clamp(sides(loose) * TIGHTEST, sides(loose))
+    slack = (sides(loose) - size) / 4
+    centre = centres(predicted).clamp(centres(loose) - slack, centres(loose) + slack)
+    return torch.cat([centre - size / 2, centre + size / 2], dim=1)
 
 
 @TASK_UTILS.register_module()
@@ -46,7 +56,10 @@ class NeighbourhoodAssigner:
         logits = logits.flatten(0, 1)
 
         def align(predicted: Tensor, cells: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-            overlap = complete_iou(predicted, truth[boxes]).clamp(min=0)
+            wanted = truth[boxes]
+            if targets.loose is not None:
+                wanted = torch.where(targets.loose.flatten()[boxes, None], _tightened(wanted, predicted), wanted)
+            overlap = complete_iou(predicted, wanted).clamp(min=0)
             return logits[cells, labels[boxes]].float().sigmoid().pow(self.alpha) * overlap.pow(self.beta), overlap
 
         cells, boxes, real, pair_counts = self._pairs(truth, valid, grid, self._capacity(targets, grid))

@@ -64,11 +64,16 @@ class AlignedHead(BaseModule, ABC):
     def decode(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Every cell's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
         logits, codes = self(features)
-        cells = cell_centres([x.shape[2:] for x in features], self.strides, logits.device)
-        return self.boxes(codes, *cells), logits.float().sigmoid()
+        return self.all_boxes(codes, features), logits.float().sigmoid()
 
-    def loss(self, features: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
-        logits, codes = self(features)
+    def all_boxes(self, codes: Tensor, features: Sequence[Tensor]) -> Tensor:
+        return self.boxes(codes, *cell_centres([x.shape[2:] for x in features], self.strides, codes.device))
+
+    def loss(
+        self, features: Sequence[Tensor], targets: Targets, outputs: tuple[Tensor, Tensor] | None = None
+    ) -> dict[str, Tensor]:
+        """`outputs` are this head's own on the features, if the caller has them."""
+        logits, codes = outputs or self(features)
         with torch.autocast(logits.device.type, enabled=False):
             return self.loss_by_outputs(logits.float(), codes, self._grid(features), targets)
 
@@ -94,7 +99,8 @@ class AlignedHead(BaseModule, ABC):
             )
         own_class = assigned.cells * self.num_classes + targets.labels.flatten()[assigned.boxes]
         loss_cls = background.sum() - (logits.flatten().index_select(0, own_class) * weight).sum()
-        loss_bbox = self.loss_bbox(self.boxes(chosen, points, strides) / strides, truth / strides, weight[:, None])
+        box_weight = weight if targets.loose is None else weight * ~targets.loose.flatten()[assigned.boxes]
+        loss_bbox = self.loss_bbox(self.boxes(chosen, points, strides) / strides, truth / strides, box_weight[:, None])
         further = self.code_losses(chosen, points, strides, truth)
 
         # YOLOv8's rates assume gradients summed over images, and DDP averages over ranks.
@@ -102,7 +108,7 @@ class AlignedHead(BaseModule, ABC):
         return {
             "loss_cls": loss_cls * scale * self.loss_cls_weight,
             "loss_bbox": loss_bbox * scale,
-            **{name: (losses * weight).sum() * scale for name, losses in further.items()},
+            **{name: (losses * box_weight).sum() * scale for name, losses in further.items()},
         }
 
     def _grid(self, features: Sequence[Tensor]) -> Grid:

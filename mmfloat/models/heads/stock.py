@@ -26,6 +26,8 @@ CLASSES, OBJECTNESS = 0, 2
 
 
 def loss(head: Any, features: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
+    if targets.loose is not None:
+        raise UserError(f"A {type(head).__name__} learns sizes from every box, so it cannot take 'loose_boxes'.")
     outputs = [[level.float() for level in output] for output in head(features)]
     if targets.ignore_regions is not None:
         has_objectness = len(outputs) > OBJECTNESS and not isinstance(head, YOLOv6Head | YOLOv8Head | PPYOLOEHead)
