@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from mmfloat.cli import train
-from mmfloat.cli.common import Result, add_json, add_run_options, cfg_options, positive
+from mmfloat.cli.common import Result, add_data, add_json, add_run_options, cfg_options, positive
 from mmfloat.errors import UserError, suggest
 from mmfloat.files import sole_writer
 
@@ -14,6 +14,7 @@ IF_INTERRUPTED = "The same command continues the study."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", help="hsh, losses, yolow, mmfloat, or a folder of configs")
+    add_data(parser)
     add_run_options(parser, launcher=False)
     train.add_recipe_options(parser)
     parser.add_argument("--seeds", type=positive, default=1, metavar="N", help="runs per row (default: 1)")

@@ -41,7 +41,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
 
 def add_model(parser: Any) -> None:
     parser.add_argument(
-        "--model", type=Path, metavar="FILE", help="a model file, a checkpoint or an export (default: the shipped one)"
+        "--model", type=Path, metavar="FILE", help="a model file, checkpoint or export; or 'fast' (default: shipped)"
     )
 
 
@@ -98,7 +98,12 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         "--format", choices=("coco", "voc", "yolo", "csv", "visdrone"), help="if the folder holds several"
     )
     group.add_argument(
-        "--rename", nargs="+", action="extend", type=_renaming, metavar="OLD=NEW", help="the same NEW merges classes"
+        "--rename",
+        nargs="+",
+        action="extend",
+        type=_renaming,
+        metavar="OLD=NEW",
+        help="the same NEW merges; OLD may be *",
     )
     group.add_argument("--classes", nargs="+", action="extend", metavar="NAME", help="keep only these, in this order")
     group.add_argument("--unlabelled", choices=("negative", "skip"), help="what images without labels are")
@@ -114,8 +119,11 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value}
 
 
-def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
+def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="PATH", help="a data set's folder or label file (default: the config's)")
+
+
+def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
     parser.add_argument("--img-size", type=positive, metavar="N", help="the long side that images are resized to")
     parser.add_argument("--work-dir", metavar="DIR", help="where to write (default: a folder in work_dirs)")
     parser.add_argument(

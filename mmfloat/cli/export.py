@@ -33,23 +33,23 @@ def _for_mmdet(args: argparse.Namespace, model: Path) -> Result:
     if args.int8 or args.images:
         raise UserError("--int8 and --images are for the formats onnx and openvino.")
     name = f"{model.stem}_mmdet"
-    folder = args.out or (model.with_name(name) if args.model else Path(name))
+    folder = args.out or (model.with_name(name) if model == args.model else Path(name))
     _refuse_present([folder / CONFIG, folder / WEIGHTS], args.overwrite)
     return Result(f"Wrote {' and '.join(map(str, export_for_mmdet(model, folder, args.imports)))}.")
 
 
 def run(args: argparse.Namespace) -> Result:
-    from mmfloat.inference.model_info import SHIPPED_MODEL
+    from mmfloat.inference.model_info import model_path
     from mmfloat.media.images import IMAGE_SUFFIXES
     from mmfloat.media.sources import find_sources
 
     import_own_parts(args)
-    model = args.model or SHIPPED_MODEL
+    model = model_path(args.model)
     if args.format == "mmdet":
         return _for_mmdet(args, model)
     suffix = SUFFIXES[args.format]
     name = f"{model.stem}_int8{suffix}" if args.int8 else model.stem + suffix
-    out = args.out or (model.with_name(name) if args.model else Path(name))
+    out = args.out or (model.with_name(name) if model == args.model else Path(name))
     out = out / name if out.is_dir() or not out.suffix else out
     if out.suffix != suffix:
         raise UserError(f"A model in the format {args.format} needs a name that ends in {suffix}, not {out}.")

@@ -5,7 +5,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from mmfloat.cli.common import Result, add_run_options, add_scoring_options, cfg_options, run_flags
+from mmfloat.cli.common import Result, add_data, add_run_options, add_scoring_options, cfg_options, run_flags
 from mmfloat.errors import UserError
 from mmfloat.files import write_json
 
@@ -13,6 +13,7 @@ from mmfloat.files import write_json
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a file or a shipped config's name")
     parser.add_argument("checkpoint", type=Path, help="a model file or a checkpoint")
+    add_data(parser)
     add_run_options(parser)
     add_scoring_options(parser)
 
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.engine.runner import FloatRunner
     from mmfloat.evaluation.plots import save_tables_and_plots
     from mmfloat.evaluation.table import metrics_table
+    from mmfloat.inference.model_info import model_path
 
     flags = run_flags(
         args, {"val_dataloader.dataset.split": args.split, "model.test_cfg.max_per_img": args.max_detections}
@@ -46,7 +48,7 @@ def run(args: argparse.Namespace) -> Result:
     cfg = overridden(cfg, changes := cfg_options(args) | flags)
     if args.protocol:
         set_protocol(cfg, args.protocol)
-    runner = FloatRunner.for_scoring(cfg, args.checkpoint, changes)
+    runner = FloatRunner.for_scoring(cfg, model_path(args.checkpoint), changes)
     metrics = runner.val()
     if runner.rank or not runner.state.evaluation:
         return Result()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmfloat.cli.common import Result, add_run_options, cfg_options, positive, run_flags
+from mmfloat.errors import UserError
 
 RECOMMENDED = "mmfloat_n"
 IF_INTERRUPTED = "The same command with --resume continues the run."
@@ -54,15 +55,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config",
         nargs="?",
-        default=RECOMMENDED,
         help=f"mmfloat's or a stock one, by path or name (default: {RECOMMENDED})",
     )
+    parser.add_argument(
+        "--data", nargs="+", dest="sets", default=[], metavar="PATH", help="data sets' folders or label files"
+    )
+    parser.add_argument("--negatives", nargs="+", metavar="DIR", help="folders of photos without litter")
+    parser.add_argument("--paste", metavar="DIR", help="a folder of cut-outs, to paste onto the training images")
     add_run_options(parser)
     add_recipe_options(parser)
     parser.add_argument("--seed", type=int, metavar="N")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--weights", metavar="FILE", help="start from 'shipped', a model file or an MMYOLO checkpoint")
-    start.add_argument("--from-scratch", action="store_true", help="ignore the config's load_from")
+    start.add_argument("--from-scratch", action="store_true", help="start from no trained detector")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "--resume", nargs="?", const=True, metavar="CHECKPOINT", help="continue the work folder's run, or this one"
@@ -70,30 +75,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     earlier.add_argument("--overwrite", action="store_true", help="replace the results in the work folder")
 
 
-def run(args: argparse.Namespace) -> Result:
-    started = time.monotonic()
-    from mmfloat.engine import work_dir
-    from mmfloat.engine.config.loading import overridden, read_config
-    from mmfloat.engine.config.resolving import is_own_config
-    from mmfloat.engine.runner import FloatRunner
+def _config_name(args: argparse.Namespace) -> str:
+    """One that is named after --data's paths ends up among them."""
+    from mmfloat.engine.config.loading import shipped_configs
 
-    options, flags = cfg_options(args), recipe_flags(args)
-    if args.seed is not None:
-        flags["randomness.seed"] = args.seed
+    last = args.sets[-1] if len(args.sets) > 1 and not args.config else ""
+    is_config = last.endswith(".py") or (last in shipped_configs() and not Path(last).exists())
+    return args.sets.pop() if is_config else args.config or RECOMMENDED
+
+
+def _flags(args: argparse.Namespace) -> dict[str, Any]:
+    args.data, *others = args.sets or [None]
+    given = {"randomness.seed": args.seed, "data.others": others or None, "data.negatives": args.negatives}
+    flags = recipe_flags(args) | {name: value for name, value in given.items() if value is not None}
     if args.epochs:
         flags["train_cfg.minutes"] = None
     if args.resume:
         flags["resume"] = True if args.resume == "auto" else args.resume
     if args.from_scratch or args.weights:
         flags["load_from"] = args.weights
-    cfg = read_config(args.config, args.recipe)
+    return flags
+
+
+def run(args: argparse.Namespace) -> Result:
+    started = time.monotonic()
+    from mmfloat.engine import work_dir
+    from mmfloat.engine.config.loading import overridden, read_config
+    from mmfloat.engine.config.resolving import is_own_config
+    from mmfloat.engine.fine_tuning import SHIPPED, is_shipped_network
+    from mmfloat.engine.loaders import add_pasting
+    from mmfloat.engine.runner import FloatRunner
+
+    name = _config_name(args)
+    cfg, options, flags = read_config(name, args.recipe), cfg_options(args), _flags(args)
     if not is_own_config(cfg):
         from mmfloat.engine.stock import stock_settings, train_stock
 
+        if len(args.sets) > 1 or args.negatives or args.paste:
+            raise UserError(f"{name} is a stock config, which takes one --data and neither --negatives nor --paste.")
         train_stock(stock_settings(cfg, options, flags), args.overwrite)
         return Result()
 
     cfg = overridden(cfg, options | flags)
+    if args.paste:
+        add_pasting(cfg, args.paste)
+    if "load_from" not in options | flags and is_shipped_network(cfg):
+        cfg.load_from = SHIPPED
     if not args.overwrite:  # as the runner would, but before the data is read
         folder = Path(cfg.work_dir)
         work_dir.refuse_to_replace(folder, work_dir.checkpoint_to_resume(folder, cfg.get("resume", False)))

@@ -7,19 +7,29 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from mmengine import Config
 from torch import Tensor
 
+from mmfloat.engine.identity import plain
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
-from mmfloat.inference.model_info import SHIPPED_MODEL, is_torch_file
+from mmfloat.inference.model_info import SHIPPED_MODEL, is_torch_file, model_path, read_info
 from mmfloat.inference.stock_checkpoints import class_names
 from mmfloat.inference.torch_files import is_own, read_torch_file, weights_in
 from mmfloat.media.names import fold
-from mmfloat.models.build import build_detector, with_classes
+from mmfloat.models.build import build_detector, for_inference, with_classes
+from mmfloat.upstream.configs import CONFIG_ROOT
 
 SHIPPED = "shipped"
 # Below this share of the network, the file is taken for a mistake.
 MIN_LOADED_SHARE = 0.25
+
+
+def is_shipped_network(cfg: Config) -> bool:
+    """Whether this is the config `mmfloat_n` itself, with the network that the shipped weights are for."""
+    own, shipped = plain(for_inference(cfg.model)), for_inference(read_info(SHIPPED_MODEL).architecture)
+    is_same = all(own.get(part) == shipped.get(part) for part in ("backbone", "neck", "bbox_head", "data_preprocessor"))
+    return is_same and Path(cfg.filename).resolve() == (CONFIG_ROOT / "mmfloat_n.py").resolve()
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class StartWeights:
 
     @classmethod
     def read(cls, name: str | Path) -> Self:
-        path = SHIPPED_MODEL if name == SHIPPED else Path(name)
+        path = model_path(name)
         if not is_torch_file(path):
             weights, info = read_model(path)
             return cls(path, weights, info.classes)

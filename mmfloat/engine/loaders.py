@@ -17,6 +17,7 @@ from mmfloat.datasets.transforms.base import CanvasTransform
 from mmfloat.engine import hardware
 from mmfloat.engine.config.checking import find_component
 from mmfloat.errors import UserError, building
+from mmfloat.models.build import components
 from mmfloat.ops.views import WHOLE, Tiling
 
 
@@ -38,6 +39,16 @@ def split_pipeline(pipeline: list[dict]) -> tuple[list[dict], list[dict]]:
             "Move it behind the stock steps of 'train_dataloader.dataset.pipeline'."
         )
     return pipeline[: on_canvas.count(False)], pipeline[on_canvas.count(False) :]
+
+
+def add_pasting(cfg: Config, folder: str) -> None:
+    """Gives the pipeline's `PasteCutouts` this folder, or puts one before its other canvas transforms."""
+    pipeline = cfg.train_dataloader.dataset.setdefault("pipeline", [])
+    steps = [step for step in components(pipeline) if step["type"] == "PasteCutouts"]
+    for step in steps:
+        step["folder"] = folder
+    if not steps:
+        pipeline.insert(len(split_pipeline(pipeline)[0]), {"type": "PasteCutouts", "folder": folder})
 
 
 def frame_batches(cfg: Config, data: LabelledData) -> FrameBatches:

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
-from mmfloat.inference.model_info import SHIPPED_MODEL
+from mmfloat.inference.model_info import model_path
 from mmfloat.inference.pipeline import Pipeline
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, pixels_of
@@ -26,8 +25,8 @@ MAX_TILE_SCALE = 4
 class Detector:
     """`Detector(model)(image)` gives `boxes` in the upright image's pixels, `scores`, and `labels` into `classes`.
 
-    `model` is a .safetensors, .onnx or OpenVINO .xml file; by default, the shipped one. The score threshold and the
-    tiling are the model's own unless given.
+    `model` is a model file, a checkpoint, an export or 'fast'; by default, the shipped one. The score threshold and
+    the tiling are the model's own unless given.
     """
 
     def __init__(
@@ -48,7 +47,7 @@ class Detector:
             raise UserError(f"The tile scale must be above 0 and at most {MAX_TILE_SCALE}, not {tile_scale}.")
         if tile is False and tile_scale is not None:
             raise UserError("A tile scale has no effect with tiling off. Give only one of them.")
-        self.path, threads = Path(model or SHIPPED_MODEL), threads or available_threads()
+        self.path, threads = model_path(model), threads or available_threads()
         runtime, self.info = open_model(self.path, backend, precision, threads)
         self.classes = self.info.classes
 

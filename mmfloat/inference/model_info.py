@@ -1,6 +1,7 @@
 """What a model says about itself. Reading it needs no torch."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -20,6 +21,11 @@ INT8_GRAPH, FLOAT_GRAPH = "int8_graph", "float_graph"
 # How torch's files begin: as a zip archive, or before torch 1.6 as a pickle.
 TORCH_STARTS = (b"PK", b"\x80\x02\x8a")
 SHIPPED_MODEL = Path(__file__).parent.parent / "weights" / "mmfloat_n.safetensors"
+
+
+def model_path(name: str | os.PathLike | None) -> Path:
+    """A file, or a name for a shipped model. The default one is also the fast one."""
+    return SHIPPED_MODEL if name is None or os.fspath(name) in ("shipped", "fast") else Path(name)
 
 
 def check_version(path: Path, version: Any, supported: int) -> None:

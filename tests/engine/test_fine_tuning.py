@@ -79,3 +79,22 @@ def test_weights_that_barely_fit_are_refused():
     settings = load_model_settings("mmfloat_n")
     with pytest.raises(UserError, match="fits 0%"):
         StartWeights(Path("x"), {"other": torch.zeros(1)}, []).load_into(build_detector(settings), settings, ["a"])
+
+
+@pytest.mark.parametrize(
+    ("options", "fine_tunes"),
+    [
+        ((), True),
+        (("--from-scratch",), False),
+        (("--cfg-options", "model.backbone.depths=[0,1,1,1]"), False),
+        (("yolov8_hsh_crops",), False),
+    ],
+)
+def test_the_default_network_starts_from_the_shipped_weights(cli, scenes, options, fine_tunes):
+    assert ("Started from" in cli("train", *options, "--data", scenes, *QUICK).out) == fine_tunes
+
+
+def test_the_fast_model_scores_one_class_of_any_name(cli, scenes):
+    options = ("--model", "fast", "--data", scenes, "--json")
+    assert list(cli("eval", *options, "--rename", "*=rubbish").json["per_class"]) == ["plastic"]
+    assert "--rename" in cli("eval", *options, status=1).err

@@ -24,6 +24,7 @@ class AdaptiveCropSampler(ObjectSampler):
     """Each canvas is a grid of equal crops around objects of like size: many small ones, or one large one."""
 
     crop_size: int = 96  # the smallest, in which `crops_per_epoch` counts
+    max_canvas: int | None = None  # by default the input size; of a larger object, only a part is shown
     context: float = 2.0  # a crop's least side, in long sides of its object
     class_balance: float = 0.5  # 0 picks every object equally often, 1 every class
     false_alarm_share: float = 0.5  # of the background crops, once there are false alarms
@@ -37,7 +38,8 @@ class AdaptiveCropSampler(ObjectSampler):
         labels = np.concatenate([image.object_labels for image in self.frames.images])
         # By class, or a rare class of large objects would never fit.
         largest = max(np.percentile(long_sides[labels == label], 99.5) for label in np.unique(labels))
-        self._canvas = round_up(min(max(CROPS_ACROSS * self.crop_size, largest * LARGEST_OBJECT_ROOM), self.img_scale))
+        limit = min(self.img_scale, self.max_canvas or self.img_scale)
+        self._canvas = round_up(min(max(CROPS_ACROSS * self.crop_size, largest * LARGEST_OBJECT_ROOM), limit))
         self._finest = finest = max(self._canvas // self.crop_size, 1)
         grids = (self._canvas // (long_sides * self.context)).clip(1, finest).astype(int)
 

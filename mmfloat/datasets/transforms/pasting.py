@@ -7,56 +7,56 @@ import numpy as np
 from mmyolo.registry import TRANSFORMS
 from torch import Tensor
 
+from mmfloat.datasets.transforms import patches
 from mmfloat.datasets.transforms.base import CanvasTransform, Draw, Sample
-from mmfloat.datasets.transforms.cutouts import made_up_decoy, read_cutouts, smooth_noise
+from mmfloat.datasets.transforms.cutouts import read_cutouts
+from mmfloat.datasets.transforms.decoys import made_up_family, smooth_noise
 from mmfloat.errors import UserError
 from mmfloat.media.names import fold
-from mmfloat.ops.boxes import intersection
-from mmfloat.upstream.opencv import import_opencv
+from mmfloat.ops.boxes import centres, intersection
 
-MADE_UP_DECOYS, PLACES_TRIED = 400, 6
+DECOY_FAMILIES, PLACES_TRIED = 200, 8
 # A cut-out that is enlarged by more would be told by its blur.
 MAX_ENLARGEMENT = 2.5
+# As shares of a side: litter's longest shadow, and how far apart the members of a family of decoys lie.
+LITTER_HEIGHT, FAMILY_SPREAD = 0.12, 1.2
+# Bounds the time for a family of large decoys, in pixels along their sides.
+FAMILY_LENGTH = 130
 
 
-def _turned(cutout: np.ndarray, side: float, rng: np.random.Generator) -> np.ndarray:
-    """At a long side of about `side`, as floats with alpha from 0 to 1, and with room around it for its shadow."""
-    cv2 = import_opencv()
-    scale = side / max(cutout.shape[:2])
-    size_wh = np.maximum(np.multiply(cutout.shape[1::-1], scale) * rng.uniform(0.75, 1, 2), 2).round().astype(int)
-    small = cv2.resize(cutout, size_wh, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    small = small[:, :: rng.choice([1, -1])].astype(np.float32) / np.array([1, 1, 1, 255], np.float32)
-    small[..., :3] *= small[..., 3:]
-    room = int(np.hypot(*size_wh) * 1.2) + 6
-    turn = cv2.getRotationMatrix2D(((size_wh - 1) / 2).tolist(), rng.uniform(0, 360), 1)
-    turn[:, 2] += (room - size_wh) / 2
-    return cv2.warpAffine(small, turn, (room, room))
+@dataclass
+class _Scene:
+    """A canvas, and the boxes on it that must stay in view."""
 
+    canvas: Tensor
+    taken: np.ndarray
+    rng: np.random.Generator
 
-def _box_of(alpha: np.ndarray) -> np.ndarray | None:
-    x, y, width, height = import_opencv().boundingRect((alpha > 0.4).astype(np.uint8))
-    return np.array([x, y, x + width, y + height], float) if min(width, height) >= 3 else None
+    def free_place(self, size_wh: np.ndarray, near: np.ndarray | None = None) -> np.ndarray | None:
+        room = self.canvas.shape[:0:-1] - size_wh
+        if room.min() < 0:
+            return None
+        corners = self.rng.integers(room + 1, size=(PLACES_TRIED, 2))
+        if near is not None:
+            around = self.rng.normal(centres(near) - size_wh / 2, size_wh.max() * FAMILY_SPREAD, corners.shape)
+            corners = around.clip(0, room).astype(int)
+        places = np.hstack([corners, corners + size_wh]).astype(float)
+        free = places[~intersection(places[:, None], self.taken).any(1)]
+        return free[0] if len(free) else None
 
-
-def _afloat(patch: np.ndarray, box: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """What shows of it above a waterline, as from a low boat, and its rippled reflection."""
-    line = int(box[3] - rng.uniform(0.1, 0.45) * (box[3] - box[1]))
-    above, mirrored = patch.copy(), np.zeros_like(patch)
-    above[line:] = 0
-    rows = min(line, len(patch) - line)
-    fading = np.linspace(rng.uniform(0.15, 0.6), 0, rows) * rng.uniform(0.5, 1, rows)
-    mirrored[line : line + rows] = patch[line - rows : line][::-1] * fading[:, None, None]
-    return above, mirrored
-
-
-def _weathered(patch: np.ndarray, ground: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Bleached, soiled with the colour of its `ground`, lit like that, and as soft as a distant object."""
-    colour, alpha = patch[..., :3], patch[..., 3:]
-    light = (ground.mean() / 120 + 0.05) ** 0.35 * math.exp(rng.uniform(-0.2, 0.35))
-    colour = colour + (alpha * rng.uniform(170, 245) - colour) * 0.7 * rng.random() ** 2
-    colour = np.minimum(colour * light, alpha * 255)
-    soiled = colour + (alpha * ground - colour) * 0.4 * rng.random() ** 2
-    return _softened(np.dstack([soiled, alpha]).astype(np.float32), rng)
+    def paste(self, patch: np.ndarray, beneath: np.ndarray, near: np.ndarray | None = None) -> np.ndarray | None:
+        """Its box on the canvas, if there was room."""
+        box = patches.box_of(patch[..., 3])
+        if box is None or (place := self.free_place((box[2:] - box[:2]).astype(int), near)) is None:
+            return None
+        left, top = (place - box)[:2].astype(int).tolist()
+        window = self.canvas[:, max(top, 0) : top + len(patch), max(left, 0) : left + len(patch)]
+        patch = patches.lit(patch, window.mean((1, 2)).cpu().numpy(), self.rng)
+        layers = patches.softened(patch + beneath * (1 - patch[..., 3:]), self.rng)
+        layers = layers[max(-top, 0) :, max(-left, 0) :][: window.shape[1], : window.shape[2]]
+        over = self.canvas.new_tensor(layers).permute(2, 0, 1)
+        window.mul_(1 - over[3]).add_(over[:3])
+        return place
 
 
 @TRANSFORMS.register_module()
@@ -66,20 +66,22 @@ class PasteCutouts(CanvasTransform):
 
     A cut-out's class is the name of the folder that it lies in, or the data's only one. Long sides are from the first
     of `sides` to the last, mostly near the middle one. A share `afloat` is cut by a waterline and mirrored below it,
-    and a share `covered` is partly hidden. `decoys` are pasted the same way without a label, so that a pasted edge
-    gives nothing away: made-up stones, leaves, sticks and foam, and other ground in a cut-out's shape.
+    and a share `covered` is partly hidden.
+
+    About `decoys` groups of things that are no litter are pasted the same way, without labels, so that neither a pasted
+    edge nor standing out gives litter away: made-up rocks, pebbles, leaves, sticks and foam.
     """
 
     folder: str
     count: float = 4.0
     decoys: float = 3.0
-    sides: tuple[float, float, float] = (8, 22, 220)
+    sides: tuple[float, float, float] = (8, 30, 260)
     afloat: float = 0.2
     covered: float = 0.2
 
     def __post_init__(self) -> None:
         self._cutouts, rng = read_cutouts(self.folder), np.random.default_rng(0)
-        self._decoys = [made_up_decoy(rng) for _ in range(MADE_UP_DECOYS if self.decoys else 0)]
+        self._families = [made_up_family(rng) for _ in range(DECOY_FAMILIES if self.decoys else 0)]
 
     def _label(self, name: str, draw: Draw) -> int:
         names = [fold(each) for each in draw.classes]
@@ -89,80 +91,43 @@ class PasteCutouts(CanvasTransform):
             )
         return names.index(fold(name)) if len(names) > 1 else 0
 
-    def _decoy(self, canvas: Tensor, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape = self._cutouts[rng.integers(len(self._cutouts))][1]
-        if rng.random() < 0.3 and (place := _free_place(canvas, shape.shape[:2], taken, rng)):
-            ground = canvas[:, place[1] : place[1] + shape.shape[0], place[0] : place[0] + shape.shape[1]]
-            return np.dstack([ground.permute(1, 2, 0).byte().cpu().numpy(), shape[..., 3]])
-        return self._decoys[rng.integers(len(self._decoys))]
+    def _side(self, rng: np.random.Generator) -> float:
+        return math.exp(rng.triangular(*np.log(self.sides)))
+
+    def _layers(self, cutout: np.ndarray, side: float, height: float, rng: np.random.Generator) -> list[np.ndarray]:
+        """The patch, and its shadow or reflection."""
+        side = min(side, max(cutout.shape[:2]) * MAX_ENLARGEMENT)
+        patch = patches.turned(cutout, side, rng)
+        if rng.random() < self.covered:
+            patch *= (2 * smooth_noise(rng, patch.shape[:2], side / 4 + 1) + 2).clip(0, 1)[..., None]
+        if rng.random() < self.afloat and (box := patches.box_of(patch[..., 3])) is not None:
+            return list(patches.afloat(patch, box, rng))
+        return [patch, patches.shadow(patch, side * height * rng.random(), rng)]
+
+    def _paste_decoys(self, scene: _Scene) -> None:
+        rng, near = scene.rng, None
+        (kind, members), side = self._families[rng.integers(len(self._families))], self._side(rng) * 0.8
+        for member in members[: min(rng.geometric(0.4), math.ceil(FAMILY_LENGTH / side))]:
+            patch, beneath = self._layers(member, side * rng.uniform(0.7, 1.3), kind.height, rng)
+            near = scene.paste(patch, beneath, near)
 
     def __call__(self, sample: Sample, draw: Draw) -> Sample:
-        rng, canvas = draw.rng, sample.canvas.float()
-        taken, boxes, labels = np.concatenate([sample.boxes, sample.ignore_regions]), [], []
-        is_litter = [True] * rng.poisson(self.count) + [False] * rng.poisson(self.decoys)
-        for litter in rng.permutation(is_litter).tolist():
-            name, cutout = (
-                self._cutouts[rng.integers(len(self._cutouts))] if litter else ("", self._decoy(canvas, taken, rng))
-            )
-            if (box := self._paste(canvas, cutout, taken, rng, litter)) is not None:
-                taken = np.vstack([taken, box])
-                if litter:
-                    boxes.append(box)
-                    labels.append(self._label(name, draw))
+        rng, boxes, labels = draw.rng, [sample.boxes], []
+        scene = _Scene(sample.canvas.float(), np.concatenate([sample.boxes, sample.ignore_regions]), rng)
+        # The largest first, while there is room.
+        for side in sorted((self._side(rng) for _ in range(rng.poisson(self.count))), reverse=True):
+            name, cutout = self._cutouts[rng.integers(len(self._cutouts))]
+            patch, beneath = self._layers(cutout, side, LITTER_HEIGHT, rng)
+            if (box := scene.paste(patches.bleached(patch, rng), beneath)) is not None:
+                scene.taken = np.vstack([scene.taken, box])
+                boxes.append(box)
+                labels.append(self._label(name, draw))
+        for _ in range(rng.poisson(self.decoys)):
+            self._paste_decoys(scene)
         return replace(
             sample,
-            canvas=canvas,
-            boxes=np.vstack([sample.boxes, *boxes]),
+            canvas=scene.canvas,
+            boxes=np.vstack(boxes),
             labels=np.concatenate([sample.labels, np.array(labels, np.int64)]),
             loose=np.concatenate([sample.loose, np.zeros(len(labels), bool)]),
         )
-
-    def _paste(
-        self, canvas: Tensor, cutout: np.ndarray, taken: np.ndarray, rng: np.random.Generator, is_litter: bool
-    ) -> np.ndarray | None:
-        """Its box on the canvas, if there was room."""
-        side = min(math.exp(rng.triangular(*np.log(self.sides))), max(cutout.shape[:2]) * MAX_ENLARGEMENT)
-        patch = _turned(cutout, side, rng)
-        if (box := _box_of(patch[..., 3])) is None:
-            return None
-        if rng.random() < self.afloat:
-            patch, beneath = _afloat(patch, box, rng)
-        else:
-            beneath = np.zeros_like(patch)
-            shift = (rng.normal(0, 0.04 * side + 0.5, 2)).round().astype(int).clip(-len(patch) // 10, len(patch) // 10)
-            beneath[..., 3] = np.roll(patch[..., 3], shift, (0, 1)) * 0.7 * rng.random()
-        if rng.random() < self.covered:
-            patch = patch * (2 * smooth_noise(rng, patch.shape[:2], side / 4 + 1) + 2).clip(0, 1)[..., None]
-        if (box := _box_of(patch[..., 3])) is None:
-            return None
-        size_hw = int(box[3] - box[1]), int(box[2] - box[0])
-        if not (place := _free_place(canvas, size_hw, taken, rng)):
-            return None
-
-        left, top = place[0] - int(box[0]), place[1] - int(box[1])
-        window = canvas[:, max(top, 0) : top + len(patch), max(left, 0) : left + len(patch)]
-        ground = window.mean((1, 2)).cpu().numpy()
-        # A decoy keeps its own colours, which are what tell it from litter.
-        patch = _weathered(patch, ground, rng) if is_litter else _softened(patch, rng)
-        layers = patch + _softened(beneath, rng) * (1 - patch[..., 3:])
-        layers = layers[max(-top, 0) :, max(-left, 0) :][: window.shape[1], : window.shape[2]]
-        over = canvas.new_tensor(layers).permute(2, 0, 1)
-        window.mul_(1 - over[3]).add_(over[:3])
-        return box + (left, top) * 2
-
-
-def _softened(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return import_opencv().GaussianBlur(patch, (0, 0), rng.uniform(0.3, 0.9))
-
-
-def _free_place(
-    canvas: Tensor, size_hw: tuple[int, ...], taken: np.ndarray, rng: np.random.Generator
-) -> tuple[int, int] | None:
-    """The top left corner of a place that touches none of the boxes `taken`."""
-    room = np.subtract(canvas.shape[1:], size_hw)[::-1]
-    if room.min() < 0:
-        return None
-    corners = rng.integers(room + 1, size=(PLACES_TRIED, 2))
-    places = np.hstack([corners, corners + size_hw[::-1]])
-    free = corners[~intersection(places[:, None].astype(float), taken).any(1)]
-    return (int(free[0, 0]), int(free[0, 1])) if len(free) else None
