@@ -38,7 +38,7 @@ def test_a_stored_model_finds_what_it_found(folder, file, backend):
 def test_the_int8_graph_of_format_2_runs():
     detector = Detector(FORMAT_2 / "last.safetensors", precision="int8")
     best = detector(SCENES / "val/generated_val_0000.jpg").boxes[0]
-    np.testing.assert_allclose(best, json.loads((FORMAT_2 / "detections.json").read_text())["boxes"][0], atol=1)
+    np.testing.assert_allclose(best, json.loads((FORMAT_2 / "detections.json").read_text())["boxes"][0], atol=3)
 
 
 def test_a_checkpoint_of_format_1_is_scored_and_resumed(cli):

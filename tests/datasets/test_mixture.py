@@ -56,7 +56,7 @@ def test_a_mixture_trains_and_each_set_is_scored_on_what_it_held_out(cli, sets):
     last = json.loads(Path("run/metrics.json").read_text())["last"]
     assert list(last["per_class"]) == ["bottle", "carton", "plastic bag", "drink can", "plastic cup", "tyre"]
     assert {name: each["images"] for name, each in last["per_source"].items()} == {"scenes": 5, "other": 2, "clean": 1}
-    assert last["empty_images"] == 1 and last["objects"] == sum(each["objects"] for each in last["per_source"].values())
+    assert last["images"] == 8 and last["objects"] == sum(each["objects"] for each in last["per_source"].values())
     assert "already finished" in cli("train", *options, "--resume").out
     assert "other images" in cli("train", *options, "data.weight=2", "--resume", status=1).err
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from mmfloat.datasets import duplicates
+from mmfloat.datasets.audit import duplicates
 from mmfloat.datasets.audit.splitting import resplit
 from mmfloat.datasets.audit.training_splits import with_recorded_splits, with_training_splits
 from mmfloat.datasets.formats.reading import read_data
@@ -66,7 +66,7 @@ def test_a_test_split_stays_unseen_unless_a_config_asks():
     data = read_data("d")
     made, held_out = with_training_splits(data)
     assert [len(made.splits[name]) for name in ("train", "val", "test")] == [8, 2, 1]
-    assert homes(with_recorded_splits(data, held_out)) == homes(made)
+    assert homes(with_recorded_splits(data, [held_out])) == homes(made)
     assert with_training_splits(data, validate_on_test=True)[0].splits["val"] is data.splits["test"]
 
 
@@ -108,6 +108,6 @@ def test_changed_data_is_not_scored_with_its_training_images_unasked(change):
         path.unlink() if change == "removed" else path.rename(Path("d/sub", path.name))
     data = read_data("d")
     with pytest.raises(UserError, match="--split all"):
-        with_recorded_splits(data, held_out)
-    assert with_recorded_splits(data, held_out, "all") is data
+        with_recorded_splits(data, [held_out])
+    assert with_recorded_splits(data, [held_out], "all") is data
     assert with_recorded_splits(data, {"val": ["another_river.jpg"]}) is data

@@ -57,7 +57,7 @@ def test_a_kill_during_saving_leaves_the_last_good_checkpoint(tmp_path):
     write_checkpoint(path, {"epoch": 1})
     code = """
 import os, sys, torch, pathlib
-from mmfloat.engine.checkpoint import write_checkpoint
+from mmfloat.inference.torch_files import write_checkpoint
 os.fsync = lambda file: os.kill(os.getpid(), 9)
 write_checkpoint(pathlib.Path(sys.argv[1]), {"epoch": 2})
 """

@@ -46,6 +46,8 @@ def test_every_shipped_config_trains_each_parameter_and_predicts(config, scenes,
     if "crops_per_epoch" in load_config(config).train_dataloader.sampler:
         settings["train_dataloader.sampler.crops_per_epoch"] = 48
         settings["train_dataloader.sampler.crop_size"] = 64
+    if "others" in load_config(config).data:
+        settings |= {"data.others": [str(scenes)], "data.negatives": None, "train_dataloader.dataset.pipeline": []}
     if "train_cfg" in load_config(config).model:
         # So that these small objects teach the coarse levels too.
         settings |= {"model.train_cfg.assigner.topk": 300, "model.train_cfg.assigner.beta": 0.1}

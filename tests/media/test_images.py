@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from mmfloat.datasets import images
 from mmfloat.datasets.formats.reading import read_data
 from mmfloat.errors import UserError
+from mmfloat.media import images
 from mmfloat.media.images import read_header, read_image
 from tests.datasets.samples import picture, voc_xml, write
 

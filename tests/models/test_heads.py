@@ -9,6 +9,7 @@ from mmyolo.registry import MODELS
 from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.models.assigners.task_aligned import NeighbourhoodAssigner
 from mmfloat.models.build import build_detector, with_classes
+from mmfloat.models.heads import stock
 from mmfloat.models.heads.grid import make_grid
 from tests.helpers import CPU, random_boxes, targets_of
 
@@ -104,7 +105,7 @@ def test_class_prior_follows_the_canvas():
 
 def test_anchor_head_gains_follow_the_canvas_and_classes():
     model = build_detector(with_classes(load_model_settings("ablations/yolow/01_yolov5s"), 8))
-    model.fit_to_run(320, 100)
+    model.start_run(320, 100)
     assert (model.bbox_head.loss_obj.loss_weight, model.bbox_head.loss_cls.loss_weight) == (0.25, 0.05)
 
 
@@ -114,7 +115,7 @@ def test_stock_heads_decode_as_they_predict(config):
     torch.manual_seed(0)
     model = build_detector(with_classes(load_model_settings(config), 2)).eval()
     features = model.extract_feat(torch.rand(1, 3, 64, 96))
-    boxes, scores = model.bbox_head.decode(features)
+    boxes, scores = stock.decode(model.bbox_head, features)
     expected = model.bbox_head.predict_by_feat(
         *model.bbox_head(features),
         batch_img_metas=[{"ori_shape": (64, 96), "scale_factor": (1, 1)}],

@@ -12,16 +12,20 @@ from mmfloat.ops.placement import fitted_size
 LONGEST_KEPT = 384
 
 
+def trimmed(pixels: np.ndarray) -> np.ndarray:
+    rows, columns = np.nonzero(pixels[..., 3] > 127)
+    return np.ascontiguousarray(pixels[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1])
+
+
 def read_cutouts(folder: str) -> list[tuple[str, np.ndarray]]:
     """Each with the name of the folder that it lies in, and trimmed to what is not transparent."""
     cutouts = []
     for source in find_sources([folder]):
         with opened(source.path) as image:
             pixels, has_alpha = np.array(image.convert("RGBA")), image.has_transparency_data
-        rows, columns = np.nonzero(pixels[..., 3] > 127)
-        if not (has_alpha and len(rows)):
+        if not (has_alpha and (pixels[..., 3] > 127).any()):
             raise UserError(f"{source.path} is no cut-out. Save an object as a PNG with a transparent background.")
-        pixels = pixels[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        pixels = trimmed(pixels)
         size_wh = fitted_size(*pixels.shape[1::-1], min(max(pixels.shape[:2]), LONGEST_KEPT))
-        cutouts.append((Path(source.path).parent.name, resized(np.ascontiguousarray(pixels), size_wh)))
+        cutouts.append((Path(source.path).parent.name, resized(pixels, size_wh)))
     return cutouts

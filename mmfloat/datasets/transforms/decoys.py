@@ -10,9 +10,10 @@ import numpy as np
 from mmyolo.registry import TRANSFORMS
 
 from mmfloat.datasets.transforms.base import ChanceTransform, Draw, Sample
+from mmfloat.datasets.transforms.cutouts import trimmed
 from mmfloat.upstream.opencv import import_opencv
 
-SIDE = 80
+SIDE = 112
 _Y, _X = np.meshgrid(*[np.linspace(-1, 1, SIDE)] * 2, indexing="ij")
 # How far inside its outline each pixel is, in half sides, and how brightly it is lit.
 Shape = tuple[np.ndarray, np.ndarray]
@@ -37,7 +38,7 @@ def _rock(rng: np.random.Generator) -> Shape:
     from_sides -= np.multiply.outer(np.sin(angles), y) + 0.02 * _noise(rng, 10)
     top = rng.uniform(0.1, 0.5) + rng.uniform(-0.3, 0.3) * _X + rng.uniform(-0.3, 0.3) * y
     face = np.concatenate([from_sides, top[None]]).argmin(0)
-    lights = np.append(0.85 + rng.uniform(0.1, 0.6) * np.cos(angles).clip(max=0.4), 1)
+    lights = np.append(0.95 + rng.uniform(0.1, 0.9) * np.cos(angles).clip(max=0.2), 1)
     return from_sides.min(0), lights[face]
 
 
@@ -69,11 +70,12 @@ class Kind:
     height: float  # the longest shadow, as a share of its side
 
 
-_STONE = ((150, 145, 140), (180, 168, 150), (110, 105, 102), (205, 202, 196), (145, 118, 100), (175, 160, 165))
+_STONE = ((150, 145, 140), (180, 168, 150), (110, 105, 102), (205, 202, 196), (145, 118, 100), (172, 158, 170))
 _LEAF = ((80, 130, 50), (150, 180, 70), (225, 200, 80), (160, 100, 45), (190, 165, 120), (235, 220, 160))
 _WOOD = ((95, 75, 55), (165, 145, 115), (60, 50, 40), (205, 190, 160))
-ROCK, LEAF = Kind(_rock, _STONE, 0.3), Kind(_leaf, _LEAF, 0.05)
+ROCK, LEAF = Kind(_rock, _STONE, 0.4), Kind(_leaf, _LEAF, 0.05)
 KINDS = (
+    ROCK,
     ROCK,
     ROCK,
     Kind(_pebble, _STONE, 0.12),
@@ -87,18 +89,18 @@ FAMILY_SIZE = 6
 
 
 def made_up_family(rng: np.random.Generator) -> tuple[Kind, list[np.ndarray]]:
-    """Its members are (SIDE, SIDE, 4) RGBA bytes."""
+    """Its members are (H, W, 4) RGBA bytes."""
     kind = KINDS[rng.integers(len(KINDS))]
     colour, roughness = (
-        np.array(kind.colours[rng.integers(len(kind.colours))]) * rng.uniform(0.95, 1.05, 3),
+        np.array(kind.colours[rng.integers(len(kind.colours))]) * rng.normal(1.08, 0.04, 3),
         rng.random(),
     )
 
     def member() -> np.ndarray:
         inside, light = kind.shape(rng)
-        grain = roughness * (0.06 * _noise(rng, 2) + 0.08 * _noise(rng, 8)) + 0.04 * _noise(rng, 25)
+        grain = roughness * (0.08 * _noise(rng, 4) + 0.1 * _noise(rng, 11)) + 0.05 * _noise(rng, 30)
         pixels = np.dstack([colour * rng.uniform(0.85, 1.15) * (light + grain)[..., None], 128 + inside * 128 * SIDE])
-        return pixels.clip(0, 255).astype(np.uint8)
+        return trimmed(pixels.clip(0, 255).astype(np.uint8))
 
     return kind, [member() for _ in range(FAMILY_SIZE)]
 

@@ -19,7 +19,7 @@ DECOY_FAMILIES, PLACES_TRIED = 200, 8
 # A cut-out that is enlarged by more would be told by its blur.
 MAX_ENLARGEMENT = 2.5
 # As shares of a side: litter's longest shadow, and how far apart the members of a family of decoys lie.
-LITTER_HEIGHT, FAMILY_SPREAD = 0.12, 1.2
+LITTER_HEIGHT, FAMILY_SPREAD = 0.08, 1.2
 # Bounds the time for a family of large decoys, in pixels along their sides.
 FAMILY_LENGTH = 130
 
@@ -106,8 +106,8 @@ class PasteCutouts(CanvasTransform):
 
     def _paste_decoys(self, scene: _Scene) -> None:
         rng, near = scene.rng, None
-        (kind, members), side = self._families[rng.integers(len(self._families))], self._side(rng) * 0.8
-        for member in members[: min(rng.geometric(0.4), math.ceil(FAMILY_LENGTH / side))]:
+        (kind, members), side = self._families[rng.integers(len(self._families))], self._side(rng)
+        for member in members[: min(rng.geometric(0.55), math.ceil(FAMILY_LENGTH / side))]:
             patch, beneath = self._layers(member, side * rng.uniform(0.7, 1.3), kind.height, rng)
             near = scene.paste(patch, beneath, near)
 

@@ -42,8 +42,8 @@ def afloat(patch: np.ndarray, box: np.ndarray, rng: np.random.Generator) -> tupl
 
 def shadow(patch: np.ndarray, length: float, rng: np.random.Generator) -> np.ndarray:
     angle, cast = rng.uniform(0, 2 * math.pi), np.zeros_like(patch)
-    shift = np.round(min(length + 0.5, len(patch) / 8) * np.array([math.cos(angle), math.sin(angle)])).astype(int)
-    cast[..., 3] = np.roll(patch[..., 3], shift, (0, 1)) * 0.85 * math.sqrt(rng.random())
+    shift = np.round(min(length + 0.5, len(patch) / 6) * np.array([math.cos(angle), math.sin(angle)])).astype(int)
+    cast[..., 3] = np.roll(patch[..., 3], shift, (0, 1)) * 0.9 * math.sqrt(rng.random())
     return cast
 
 
@@ -55,8 +55,8 @@ def lit(patch: np.ndarray, ground: np.ndarray, rng: np.random.Generator) -> np.n
 
 
 def bleached(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Towards white, as the sun does to plastic, and with its colours swapped now and then."""
-    colour, alpha = patch[..., rng.permutation(3)] if rng.random() < 0.2 else patch[..., :3], patch[..., 3:]
+    """Towards white, as the sun does to plastic."""
+    colour, alpha = patch[..., :3], patch[..., 3:]
     return np.dstack([colour + (alpha * 250 - colour) * 0.7 * rng.random() ** 2, alpha])
 
 
