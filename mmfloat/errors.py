@@ -19,7 +19,10 @@ def building(what: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, KeyError, AssertionError, RuntimeError) as error:
-        raise UserError(f"{what} cannot be built from its settings: {error!r}") from error
+        message = f"{what} cannot be built from its settings: {error!r}"
+        if isinstance(error, TypeError):
+            message += ". Where a config changes a 'type', _delete_=True drops the settings that it inherits"
+        raise UserError(message) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -99,9 +99,12 @@ def test_the_commands_that_a_page_shows_run(cli, scenes, page):
 
 
 def test_hooks_name_the_runners_type_and_registered_parts_say_what_they_are():
+    from mmengine import Registry
     from mmyolo import registry
 
-    found = [each for kind in vars(registry).values() for each in getattr(kind, "module_dict", {}).values()]
+    found = [
+        each for kind in vars(registry).values() if isinstance(kind, Registry) for each in kind.module_dict.values()
+    ]
     own = [each for each in found if each.__module__.startswith("mmfloat.")]
     assert len(own) > 50 and not [each for each in own if not (each.__doc__ or "").strip().endswith(".")]
     methods = [

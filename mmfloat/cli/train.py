@@ -105,6 +105,7 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.engine.fine_tuning import SHIPPED, is_shipped_network
     from mmfloat.engine.loaders import add_pasting
     from mmfloat.engine.runner import FloatRunner
+    from mmfloat.engine.start import checkpoint_to_resume
 
     name = _config_name(args)
     cfg, options, flags = read_config(name, args.recipe), cfg_options(args), _flags(args)
@@ -121,9 +122,11 @@ def run(args: argparse.Namespace) -> Result:
         add_pasting(cfg, args.paste)
     if "load_from" not in options | flags and is_shipped_network(cfg):
         cfg.load_from = SHIPPED
+    if flags.get("resume") is True:  # the folder's run, and never the one that it started from
+        own = Path(cfg.work_dir, work_dir.CHECKPOINT)
+        cfg.resume = str(own) if own.exists() else False
     if not args.overwrite:  # as the runner would, but before the data is read
-        folder = Path(cfg.work_dir)
-        work_dir.refuse_to_replace(folder, work_dir.checkpoint_to_resume(folder, cfg.get("resume", False)))
+        work_dir.refuse_to_replace(Path(cfg.work_dir), checkpoint_to_resume(cfg))
     new_length = any(key.endswith("max_epochs") for key in options | flags)
     FloatRunner.from_cfg(cfg, args.overwrite, new_length, started).train()
     return Result()

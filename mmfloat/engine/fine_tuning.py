@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import torch
 from mmengine import Config
+from mmengine.runner import CheckpointLoader
 from torch import Tensor
 
 from mmfloat.engine.identity import plain
@@ -17,12 +18,26 @@ from mmfloat.inference.model_info import SHIPPED_MODEL, is_torch_file, model_pat
 from mmfloat.inference.stock_checkpoints import class_names
 from mmfloat.inference.torch_files import is_own, read_torch_file, weights_in
 from mmfloat.media.names import fold
-from mmfloat.models.build import build_detector, for_inference, with_classes
+from mmfloat.models.build import build_detector, components, for_inference, with_classes
 from mmfloat.upstream.configs import CONFIG_ROOT
 
 SHIPPED = "shipped"
 # Below this share of the network, the file is taken for a mistake.
 MIN_LOADED_SHARE = 0.25
+
+
+def refuse_unused_pretraining(detector: torch.nn.Module) -> None:
+    """Of a local file from which an `init_cfg` took no kernel at all, mmengine only warns."""
+    for name, module in detector.named_modules():
+        for step in components(getattr(module, "init_cfg", None)):
+            if step["type"] == "Pretrained" and Path(step["checkpoint"]).is_file():
+                offered = weights_in(CheckpointLoader.load_checkpoint(step["checkpoint"], "cpu")).values()
+                own = [each.detach().cpu() for each in module.parameters() if each.ndim > 1]
+                if not any(a.shape == b.shape and torch.equal(a, b.to(a.dtype)) for a in own for b in offered):
+                    raise UserError(
+                        f"The init_cfg of '{name or 'model'}' loaded nothing from {step['checkpoint']}. For a part of "
+                        "a whole detector's file, give its prefix, as in prefix='backbone.'."
+                    )
 
 
 def is_shipped_network(cfg: Config) -> bool:

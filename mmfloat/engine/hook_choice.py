@@ -1,9 +1,9 @@
 """Which hooks a run has: its config's, with those that a stock setting replaces or needs."""
 
-from mmdet.engine.hooks import PipelineSwitchHook
+from mmdet.engine.hooks import DetVisualizationHook, PipelineSwitchHook
 from mmengine import Config
 from mmengine.hooks import CheckpointHook, EMAHook, ParamSchedulerHook
-from mmyolo.engine.hooks import PPYOLOEParamSchedulerHook, YOLOv5ParamSchedulerHook
+from mmyolo.engine.hooks import PPYOLOEParamSchedulerHook, YOLOv5ParamSchedulerHook, YOLOXModeSwitchHook
 from mmyolo.registry import HOOKS
 
 from mmfloat.engine.config.checking import find_component
@@ -41,6 +41,13 @@ def choose_hooks(cfg: Config, training: bool) -> tuple[dict[str, dict | None], l
             named["param_scheduler"] = {"type": "ParamSchedulerHook"}
     if of_kind(PipelineSwitchHook) and not split_pipeline(cfg.train_dataloader.dataset.pipeline)[0]:
         raise UserError("PipelineSwitchHook needs a stock pipeline. To end mosaics, set the sampler's 'plain_epochs'.")
+    if of_kind(YOLOXModeSwitchHook):
+        raise UserError("YOLOXModeSwitchHook needs a stock config. To switch a pipeline, use mmdet.PipelineSwitchHook.")
+    if any(hook.get("test_out_dir") for hook in of_kind(DetVisualizationHook)):
+        raise UserError("'test_out_dir' needs a stock config. For pictures, use 'mmfloat detect --pictures'.")
+    wants_coco = any("coco/" in str(hook.get("save_best")) for hook in of_kind(CheckpointHook))
+    if wants_coco and "CocoMetric" not in str(cfg.val_evaluator):
+        raise UserError("That 'save_best' needs a CocoMetric in 'val_evaluator'. mmfloat's own key is 'mAP'.")
     if not all(hook.get("by_epoch", True) for hook in of_kind(CheckpointHook)):
         raise UserError("A run resumes from the end of an epoch, so its CheckpointHook needs by_epoch=True.")
     if len(of_kind(FloatHook)) < len(named) + len(custom):

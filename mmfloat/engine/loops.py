@@ -1,5 +1,6 @@
 """The training and validation loops, which keep the run's state."""
 
+import bisect
 import time
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -34,8 +35,8 @@ _IF_NOT_FINITE = "Lower the rate (--cfg-options optim_wrapper.optimizer.lr=...) 
 class FloatTrainLoop(EpochBasedTrainLoop):
     """Saves after each epoch's validation, and makes each epoch independent of how the run got there.
 
-    It validates every `val_interval` epochs from `val_begin`, and at the end. `minutes` fits the run into that time,
-    and `compile` uses `torch.compile`.
+    It validates every `val_interval` epochs from `val_begin`, or by `dynamic_intervals`, and at the end. `minutes`
+    fits the run into that time, and `compile` uses `torch.compile`.
     """
 
     runner: "FloatRunner"
@@ -50,8 +51,9 @@ class FloatTrainLoop(EpochBasedTrainLoop):
         val_begin: int = 1,
         minutes: float | None = None,
         compile: bool = False,
+        dynamic_intervals: list[tuple[int, int]] | None = None,
     ) -> None:
-        super().__init__(runner, dataloader, max_epochs, val_begin, val_interval)
+        super().__init__(runner, dataloader, max_epochs, val_begin, val_interval, dynamic_intervals)
         self.budget = TimeBudget(minutes) if minutes else None
         self.compiles = compile
 
@@ -63,7 +65,8 @@ class FloatTrainLoop(EpochBasedTrainLoop):
         self._epoch, self._iter, self.stop_training = epoch, iteration, stopped
 
     def validates_after(self, epochs_done: int) -> bool:
-        is_regular = not self.budget and epochs_done >= self.val_begin and epochs_done % self.val_interval == 0
+        interval = self.dynamic_intervals[bisect.bisect(self.dynamic_milestones, epochs_done + 1) - 1]
+        is_regular = not self.budget and epochs_done >= self.val_begin and epochs_done % interval == 0
         return is_regular or epochs_done == self.max_epochs
 
     def _set_epoch_length(self, batches: int, done: int) -> None:

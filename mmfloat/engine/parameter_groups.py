@@ -63,7 +63,7 @@ class ShapeGroupConstructor(DefaultOptimWrapperConstructor):
         groups = [{"name": kind, "params": parameters} for (kind, _, _), parameters in members.items()]
         optimizer = OPTIMIZERS.build({**self.optimizer_cfg, "params": groups})
         for group, (_, rate, decay) in zip(optimizer.param_groups, members, strict=True):
-            group["lr"] *= rate
+            group["lr"], group["rate_factor"] = group["lr"] * rate, rate
             if "weight_decay" in group:
                 group["weight_decay"] *= decay
         return OPTIM_WRAPPERS.build({"type": "OptimWrapper", **self.optim_wrapper_cfg, "optimizer": optimizer})
@@ -83,6 +83,8 @@ def build_for_run(settings: dict, model: nn.Module, size: RunSize) -> tuple[Opti
     `nominal_batch_size` is how many images an update should see. YOLO's decay is stated for that many.
     """
     settings = {"constructor": "ShapeGroupConstructor", **settings}
+    if "batch_size_per_gpu" in settings["optimizer"] and settings["constructor"] == "ShapeGroupConstructor":
+        raise UserError("'batch_size_per_gpu' is for MMYOLO's constructor. Remove it, or set 'nominal_batch_size'.")
     nominal = settings.pop("nominal_batch_size", None)
     batches = settings.setdefault("accumulative_counts", max(round((nominal or 0) / size.images_per_step), 1))
     nominal = nominal or batches * size.images_per_step

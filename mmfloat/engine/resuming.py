@@ -37,7 +37,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def refuse_other_run(checkpoint: dict[str, Any], path: Path, identity: dict[str, Any], new_length: bool) -> None:
-    for name, before, now in differences(current_settings(checkpoint), identity):
+    changes = differences(current_settings(checkpoint), identity)
+    # The epochs last, since a timed run's follow from its minutes.
+    for name, before, now in sorted(changes, key=lambda change: change[0] == "train_cfg.max_epochs"):
         is_default = name == "val_evaluator.protocol" and {before, now} == {"coco", None}
         is_longer = name == "train_cfg.max_epochs" and new_length and now > checkpoint["meta"]["epoch"]
         if not name.startswith(_FIXED) or name in _FREE or is_default or is_longer:

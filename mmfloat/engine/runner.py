@@ -13,7 +13,7 @@ import torch
 from mmengine import Config
 from mmengine.dist import all_gather_object, barrier, broadcast, is_main_process, master_only
 from mmengine.runner import Runner
-from mmyolo.registry import RUNNERS
+from mmyolo.registry import LOOPS, RUNNERS
 
 from mmfloat import __version__
 from mmfloat.datasets.audit.describe import describe_data
@@ -22,8 +22,10 @@ from mmfloat.datasets.dataset import FrameBatches
 from mmfloat.datasets.sampling.batches import TrainBatches
 from mmfloat.datasets.sampling.frames import FrameCache
 from mmfloat.engine import hardware, loaders, resuming, work_dir
+from mmfloat.engine.config.checking import find_component
 from mmfloat.engine.config.resolving import resolved
 from mmfloat.engine.evaluators import build_evaluator, own_metric
+from mmfloat.engine.fine_tuning import refuse_unused_pretraining
 from mmfloat.engine.hook_choice import choose_hooks
 from mmfloat.engine.identity import plain, run_identity
 from mmfloat.engine.loops import FloatTrainLoop, FloatValLoop
@@ -37,7 +39,7 @@ from mmfloat.errors import UserError, building
 from mmfloat.evaluation.table import metrics_table
 from mmfloat.files import sole_writer, write_json
 from mmfloat.inference.model_file import read_model
-from mmfloat.inference.model_info import ModelInfo
+from mmfloat.inference.model_info import ModelInfo, model_path
 from mmfloat.inference.torch_files import write_checkpoint
 from mmfloat.models.build import build_detector, for_inference, load_weights, with_classes
 from mmfloat.models.detector import FloatDetector
@@ -92,8 +94,12 @@ class FloatRunner(Runner):
         A timed run counts from `started`, by `time.monotonic`, or else from now.
         """
         started, cfg = started or RunState().started, resolved(cfg)
+        if not issubclass(find_component(cfg.train_cfg.type, [LOOPS]), FloatTrainLoop):
+            raise UserError(f"An mmfloat config trains by epochs, so 'train_cfg.type' cannot be {cfg.train_cfg.type}.")
         if minutes := cfg.train_cfg.get("minutes"):
             cfg.train_cfg.max_epochs = epochs_within(minutes, cfg.train_cfg.max_epochs)
+        if loaders.split_pipeline(cfg.train_dataloader.dataset.get("pipeline", []))[0]:
+            cfg.tile_scale = None  # a stock pipeline shrinks large images whole, so they must be scored that way
         runner = cls(cfg, start := Start.read(cfg), training=True)
         runner.state.started, runner.may_overwrite = started, overwrite
         if start.resume_from:
@@ -113,6 +119,7 @@ class FloatRunner(Runner):
             )
         cfg.val_dataloader.num_workers = cfg.test_dataloader.get("num_workers", cfg.val_dataloader.num_workers)
         cfg.model.pop("teacher", None)
+        cfg.model.data_preprocessor = info.architecture.get("data_preprocessor")
         cfg.val_evaluator = cfg.get("test_evaluator") or cfg.val_evaluator
         runner = cls(cfg, Start(data_for_scoring(cfg, info, model_file)), training=False)
         load_weights(runner.detector, weights, model_file)
@@ -156,11 +163,19 @@ class FloatRunner(Runner):
                 held.enter_context(sole_writer(folder))
             return super().train()
 
+    @cached_property
+    def _scoring(self) -> Self:
+        if not self.cfg.get("load_from"):
+            raise UserError("There are no weights to test. Name them in the config's 'load_from'.")
+        return self.for_scoring(self.cfg, model_path(self.cfg.load_from))
+
+    @property
+    def test_evaluator(self) -> Any:
+        return self._scoring.val_evaluator
+
     def test(self) -> dict[str, Any]:
         """Scores the config's `load_from`, as MMYOLO's tools ask for it."""
-        if not self.start.weights:
-            raise UserError("There are no weights to test. Name them in the config's 'load_from'.")
-        metrics = self.for_scoring(self.cfg, self.start.weights.path).val()
+        metrics = self._scoring.val()
         self.logger.info(metrics_table(metrics))
         return metrics
 
@@ -180,7 +195,7 @@ class FloatRunner(Runner):
     @master_only
     def dump_config(self) -> None:
         """To the log folder. mmengine's copy would overwrite a config that is kept in the work folder."""
-        self.cfg.dump(Path(self.log_dir, "config.py"))
+        Config({key: value for key, value in self.cfg.items() if key != "resume"}).dump(Path(self.log_dir, "config.py"))
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         # One with a name would be shared by all the runs of a process.
@@ -221,6 +236,7 @@ class FloatRunner(Runner):
     def _init_model_weights(self) -> None:
         with building("The model's first weights"):
             self.detector.start_run(self.train_dataloader.canvas_size, self.max_iters)
+        refuse_unused_pretraining(self.detector)
         for tensor in self.detector.state_dict().values():
             broadcast(tensor)
 
@@ -239,7 +255,7 @@ class FloatRunner(Runner):
             self.logger.info(f"The run in {start.resume_from} {outcome} after epoch {self.epoch}.")
         if len(epochs := set(all_gather_object(self.epoch))) > 1:
             raise UserError(f"The processes would start at the epochs {epochs}. All must see the same work folder.")
-        if isinstance(self._train_loop, FloatTrainLoop):
+        if isinstance(self._train_loop, FloatTrainLoop):  # and not still its settings, as in `val()`
             self._announce_run()
             self._prepare_data_and_folder()
 

@@ -14,6 +14,15 @@ from mmfloat.engine.resuming import read_checkpoint
 from mmfloat.engine.run_data import data_for_training
 
 
+def checkpoint_to_resume(cfg: Config) -> Path | None:
+    """`cfg.resume` is a checkpoint, or a flag. As in MMYOLO, that is for one in `load_from`, or else the folder's."""
+    resume, load_from = cfg.get("resume"), str(cfg.get("load_from"))
+    if isinstance(resume, str) or (resume and load_from.endswith(".pth")):
+        return Path(resume if isinstance(resume, str) else load_from)
+    own = Path(cfg.work_dir, work_dir.CHECKPOINT)
+    return own if resume and own.exists() else None
+
+
 @dataclass(frozen=True)
 class Start:
     data: LabelledData
@@ -24,9 +33,7 @@ class Start:
 
     @classmethod
     def read(cls, cfg: Config) -> Self:
-        """`cfg.resume` is a checkpoint, or a flag for the work folder's."""
-        resume, load_from = cfg.get("resume", False), cfg.get("load_from")
-        resume_from = work_dir.checkpoint_to_resume(Path(cfg.work_dir), resume)
+        resume_from, load_from = checkpoint_to_resume(cfg), cfg.get("load_from")
         checkpoint = read_checkpoint(resume_from) if resume_from else {}
         data, held_out = data_for_training(cfg)
         if resume_from:

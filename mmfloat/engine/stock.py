@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from mmengine import Config
 from mmengine.dist import barrier, is_main_process
@@ -18,16 +17,16 @@ from mmfloat.engine.config.dotted import assign, lookup
 from mmfloat.engine.mmdet_api import load_local_checkpoint
 from mmfloat.engine.run_data import READING_KEYS, SPLITTING_KEYS
 from mmfloat.errors import UserError, building
-from mmfloat.inference.stock_checkpoints import class_names
+from mmfloat.inference.stock_checkpoints import class_names, long_side_of
 from mmfloat.inference.torch_files import weights_in
 from mmfloat.media.drawing import dataset_meta
 from mmfloat.models.build import components, refuse_unfit, with_classes
-from mmfloat.ops.placement import SIZE_STEP
+from mmfloat.ops.placement import SIZE_STEP, round_up
 from mmfloat.upstream.ranks import adapt_to_cpu_ranks, join_process_group
 
 # Settings of mmfloat's runner that the stock one has nothing like, and the options that set them.
 _OWN_ONLY = {"train_cfg.minutes": "--minutes", "train_cfg.compile": "--compile", "tile_scale": "--tile-scale"}
-_SIZE_KEYS = ("img_scale", "scale", "border", "size", "crop_size", "img_size", "random_size_range")
+_SIZE_KEYS = ("img_scale", "scale", "border", "size", "crop_size", "img_size", "width", "height", "random_size_range")
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 
@@ -64,20 +63,20 @@ def _use_data(cfg: Config, options: Mapping[str, Any], split: str | None) -> Non
 
 
 def _resize(cfg: Config, long_side: int) -> None:
-    steps = list(
-        components([cfg.get(key) for key in (*_LOADERS, "custom_hooks")] + [cfg.model.get("data_preprocessor")])
-    )
-    scales = [step["scale"] for step in components(cfg.get("test_dataloader")) if step.get("scale")]
-    if long_side % SIZE_STEP or not scales:
-        raise UserError(f"--img-size needs a multiple of {SIZE_STEP}, and a test pipeline that resizes to a 'scale'.")
-    ratio = long_side / np.max(scales[0])
-    # Steps can be one object in several pipelines.
+    before = long_side_of(cfg.get("test_dataloader"))
+    if long_side % SIZE_STEP or not before:
+        raise UserError(f"--img-size needs a multiple of {SIZE_STEP}, and a test pipeline that resizes to one size.")
+
+    def scaled(side: int) -> int:
+        # A negative one is a border of half a mosaic's side.
+        return -scaled(-2 * side) // 2 if side < 0 else round_up(side * long_side / before)
+
+    steps = components([cfg.get(key) for key in (*_LOADERS, "custom_hooks")] + [cfg.model.get("data_preprocessor")])
+    # A step can be one object in several pipelines.
     for step in {id(step): step for step in steps}.values():
         for key in step.keys() & set(_SIZE_KEYS):
-            if isinstance(step[key], int):
-                step[key] = round(step[key] * ratio)
-            elif step[key]:
-                step[key] = tuple(round(side * ratio) for side in step[key])
+            if step[key]:
+                step[key] = scaled(step[key]) if isinstance(step[key], int) else tuple(map(scaled, step[key]))
 
 
 def _set_epochs(cfg: Config, epochs: int) -> None:

@@ -16,12 +16,6 @@ RESULTS = (CHECKPOINT, METRICS, *MODELS, MATCHES, SPLIT)
 FIRST_EPOCH = ".first_epoch"
 
 
-def checkpoint_to_resume(folder: Path, resume: bool | str) -> Path | None:
-    if isinstance(resume, str):
-        return Path(resume)
-    return folder / CHECKPOINT if resume and (folder / CHECKPOINT).exists() else None
-
-
 def refuse_to_replace(folder: Path, checkpoint: Path | None) -> None:
     """Refuses a run that would replace results in `folder` that it does not continue."""
     has_checkpoint = (folder / CHECKPOINT).exists()

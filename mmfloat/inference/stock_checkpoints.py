@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmyolo.models.dense_heads import YOLOv5Head
 from mmyolo.registry import MODELS
 
@@ -43,10 +44,10 @@ def class_names(checkpoint: dict[str, Any]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _long_side(loaders: Sequence[Any]) -> int:
-    """Of the size that the first pipeline to name one resizes its images to."""
-    scales = [step["scale"] for step in components(list(loaders)) if step.get("scale")]
-    return round_up(max(scales[0]) if isinstance(scales[0], list) else scales[0])
+def long_side_of(loaders: Any) -> int:
+    """Of the size that the first pipeline to name one resizes its images to, or else 0."""
+    sizes = (step.get("scale") or (step.get("width", 0), step.get("height", 0)) for step in components(loaders))
+    return next(filter(None, (int(np.max(size)) for size in sizes)), 0)
 
 
 def _architecture(model: dict, path: Path) -> dict:
@@ -74,13 +75,15 @@ def describe_stock(checkpoint: dict[str, Any], path: Path) -> ModelInfo:
     try:
         settings = _settings(meta["cfg"], ("model", "test_dataloader", "val_dataloader"))
         architecture = _architecture(settings.pop("model"), path)
-        img_scale = _long_side(list(settings.values()))
+        img_scale = round_up(long_side_of(list(settings.values())))
         count = next(each["num_classes"] for each in components(architecture) if "num_classes" in each)
     except (LookupError, SyntaxError, ValueError, TypeError, AttributeError, StopIteration) as error:
         raise UserError(
             f"{path} is another tool's file. It holds weights, but not the config of a detector as plain data. "
             "Score it with 'mmfloat test CONFIG CHECKPOINT', or start a run from it with --weights."
         ) from error
+    if not img_scale:
+        raise UserError(f"The test pipeline in {path} resizes to no fixed size. Score it with 'mmfloat test'.")
     if len(classes := class_names(checkpoint)) != count:
         raise UserError(
             f"{path} has {count} classes but names {len(classes)}. Its config's data sets need "

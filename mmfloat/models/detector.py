@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.structures import DetDataSample
 from mmengine import ConfigDict, DefaultScope
@@ -21,13 +22,14 @@ from mmfloat.models.heads import stock
 from mmfloat.models.heads.aligned import AlignedHead
 from mmfloat.models.preprocessor import CanvasPreprocessor
 from mmfloat.ops.detections import Detections
+from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP
 from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.targets import Targets
 from mmfloat.ops.views import Tiling, Views
 from mmfloat.upstream.convs import split_strided_pointwise_convs
 
 GPU_TILES_AT_ONCE = 8
-# In a state dict's own metadata: the `file`, `class_count`, `img_scale` and `tiling` of the model that it is from.
+# In a state dict's own metadata: its model's `file`, `class_count`, `img_scale`, `tiling` and `data_preprocessor`.
 ORIGIN_KEY = "mmfloat"
 
 
@@ -100,11 +102,26 @@ class FloatDetector(YOLODetector):
                 with DefaultScope.overwrite_default_scope("mmyolo"):
                     self.bbox_head = MODELS.build(ConfigDict(with_classes(self._head_settings, origin["class_count"])))
             refuse_unfit(self, state_dict, origin["file"])
+            device = self.data_preprocessor.device
+            self.data_preprocessor = CanvasPreprocessor.from_settings(origin["data_preprocessor"]).to(device)
             self.data_preprocessor.img_scale = origin["img_scale"]
             self.data_preprocessor.tiling = Tiling(**origin["tiling"])
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, local_metadata, *others)
 
+    def _padded(self, inputs: Tensor) -> Tensor:
+        """Canvases come in steps of 32, which is too fine for a head with a coarser level."""
+        step = max(getattr(self.bbox_head, "featmap_strides", None) or getattr(self.bbox_head, "strides", [SIZE_STEP]))
+        if step <= SIZE_STEP:
+            return inputs
+        below, right = ((step - side % step) % step for side in inputs.shape[2:])
+        grey = self.data_preprocessor.scaled(inputs.new_full((1, 3, 1, 1), PAD_VALUE))
+        return F.pad(inputs - grey, (0, right, 0, below)) + grey
+
+    def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
+        return super().extract_feat(self._padded(batch_inputs))
+
     def loss(self, batch_inputs: Tensor, batch_data_samples: Targets) -> dict[str, Tensor]:
+        batch_inputs = self._padded(batch_inputs)
         levels, head = self.backbone(batch_inputs), self.bbox_head
         features = self.neck(levels) if self.with_neck else levels
         if isinstance(head, YOLOv5Head):  # from which all of MMYOLO's heads derive

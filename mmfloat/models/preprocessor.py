@@ -48,7 +48,9 @@ class CanvasPreprocessor(BaseDataPreprocessor):
         return cls(**options)
 
     def forward(self, data: dict, training: bool = False) -> dict:
-        inputs, samples = data["inputs"], data["data_samples"]
+        inputs, samples = data["inputs"], data.get("data_samples")
+        if samples is None:  # as from a tool that counts operations
+            return {"inputs": self.normalised(torch.stack(list(inputs))), "data_samples": None}
         if isinstance(samples, Targets):
             return {"inputs": self.normalised(inputs), "data_samples": samples}
         canvases = [

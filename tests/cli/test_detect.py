@@ -195,17 +195,17 @@ def test_int8_is_calibrated_on_the_users_photos(cli):
 
 
 def test_an_export_that_differs_from_pytorch_is_not_written(cli, monkeypatch):
-    from mmfloat.inference import export
+    from mmfloat.inference import conversion
 
-    def wrong(detector, **options):
+    def wrong(detector, *options):
         for name, bias in detector.bbox_head.reg_preds.named_parameters():
             bias.data += 0.1 * name.endswith("bias")
-        graph = convert(detector, **options)
+        graph = convert(detector, *options)
         detector.load_state_dict(read_model(SHIPPED_MODEL)[0])
         return graph
 
-    convert = export.to_onnx
-    monkeypatch.setattr(export, "to_onnx", wrong)
+    convert = conversion.to_onnx
+    monkeypatch.setattr(conversion, "to_onnx", wrong)
     assert "does not match" in cli("export", "--format", "onnx", status=1).err
     assert not list(Path().iterdir())
 

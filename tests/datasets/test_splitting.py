@@ -110,4 +110,4 @@ def test_changed_data_is_not_scored_with_its_training_images_unasked(change):
     with pytest.raises(UserError, match="--split all"):
         with_recorded_splits(data, [held_out])
     assert with_recorded_splits(data, [held_out], "all") is data
-    assert with_recorded_splits(data, {"val": ["another_river.jpg"]}) is data
+    assert with_recorded_splits(data, [{"val": ["another_river.jpg"]}]) is data

@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from mmdet.apis import init_detector
 from mmengine import Config
 from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS, MODELS, RUNNERS
 from PIL import Image
 
+from mmfloat.datasets.scenes import write_scenes
 from mmfloat.engine.config.loading import find_config, load_config
 from mmfloat.engine.hooks import results
 from mmfloat.engine.resuming import read_checkpoint
+from mmfloat.engine.runner import FloatRunner
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
 from mmfloat.inference.model_info import SHIPPED_MODEL
@@ -172,6 +175,12 @@ def test_mean_and_std_reach_the_network(scenes, more):
     mean, std = (torch.tensor(values).view(3, 1, 1) for values in ([10, 20, 30], [50, 100, 200]))
     torch.testing.assert_close(seen[0], (watch.batches[0]["inputs"] - mean) / std)
     assert read_model(Path("run/last.safetensors"))[1].architecture["data_preprocessor"]["std"] == [50, 100, 200]
+    # By a config that lacks them.
+    scoring = FloatRunner.for_scoring(
+        load_config("mmfloat_n", {"data.root": str(scenes)}), Path("run/last.safetensors")
+    )
+    stock = init_detector(str(find_config("mmfloat_n")), "run/checkpoint.pth", device="cpu")
+    assert all(torch.equal(model.data_preprocessor.std, std.float()) for model in (scoring.detector, stock))
 
 
 @pytest.mark.parametrize("own_file", [False, True])
@@ -352,12 +361,51 @@ def test_the_pipeline_switch_hook_switches_a_stock_pipeline(train, red_squares):
         ("param_scheduler = dict(type='CosineAnnealingLR')\ntrain_cfg = dict(minutes=1)", "timed in minutes"),
         ("model = dict(data_preprocessor=dict(std=[0, 1, 1]))", "std above 0"),
         ("val_evaluator = dict(type='CocoMetric')", "Did you mean 'mmdet.CocoMetric'"),
+        (f"model = dict(backbone=dict(init_cfg=dict(type='Pretrained', checkpoint={str(SHIPPED_MODEL)!r})))", "prefix"),
+        ("default_hooks = dict(checkpoint=dict(type='CheckpointHook', save_best='coco/bbox_mAP'))", "CocoMetric"),
+        ("default_hooks = dict(param_scheduler=dict(type='YOLOv5ParamSchedulerHook'))", "_delete_=True"),
+        ("model = dict(test_cfg=dict(nms=dict(type='soft_nms')))", "soft_nms"),
         ("close_mosaic_epochs = 3", "'close_mosaic_epochs' matches no setting"),
     ],
 )
 def test_a_setting_that_would_do_nothing_is_refused_by_name(train, text, words):
     with pytest.raises(UserError, match=words):
         train(text)
+
+
+def test_mmyolos_loops_nms_and_way_to_resume_mean_what_they_mean_there(train):
+    text = """
+train_cfg = dict(type="EpochBasedTrainLoop", val_interval=3, dynamic_intervals=[(5, 1)])
+val_cfg = dict(type="ValLoop")
+model = dict(test_cfg=dict(nms=dict(type="nms", iou_threshold=0.3)))
+default_hooks = dict(checkpoint=dict(type="CheckpointHook", interval=4))
+"""
+    settings = {"train_cfg.val_interval": 3}
+    whole = train(text, 5, **settings)[0]
+    assert [row["epoch"] for row in whole.state.history if "mAP" in row] == [3, 4, 5]
+    assert whole.detector.test_cfg.iou_threshold == 0.3
+    assert load_config("child.py", {"model.test_cfg.iou_threshold": 0.6}).model.test_cfg.iou_threshold == 0.6
+    resumed, watch = train(text, 5, "again", resume=True, load_from="run/epoch_4.pth", **settings)
+    assert len(watch.batches) == 4
+    assert_same(resumed.model.state_dict(), whole.model.state_dict())
+
+
+def test_a_rate_of_zero_also_holds_while_biases_warm_up(train):
+    text = "optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0))))\n"
+    first, *_, last = train(text + "default_hooks = dict(param_scheduler=dict(warmup_bias_lr=0.1, warmup_share=0.3))")[
+        1
+    ].weights
+    assert all(
+        torch.equal(first[name], last[name]) == name.startswith("backbone") for name in first if "1.bias" in name
+    )
+
+
+def test_large_images_from_a_stock_pipeline_are_scored_whole_as_they_were_learnt(train):
+    write_scenes(Path("wide"), {"train": 4, "val": 2}, (400, 200), (18, 36))
+    text = "train_dataloader = dict(dataset=dict(pipeline=[dict(type='Mosaic', img_scale=(64, 64))]))"
+    runner = train(text, data="wide")[0]
+    assert len(runner.val_dataloader.dataset[0]["data_samples"].views) == 1
+    assert read_model(Path("run/last.safetensors"))[1].tile_scale is None
 
 
 def test_a_constructor_that_would_skip_the_layer_scales_is_refused(scenes):

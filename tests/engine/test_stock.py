@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import mmengine
 import numpy as np
 import pytest
 import torch
@@ -12,7 +13,8 @@ from mmdet.apis import inference_detector, init_detector
 
 from mmfloat import Detector
 from mmfloat.cli import main
-from mmfloat.engine.config.loading import load_model_settings
+from mmfloat.engine.config.loading import load_model_settings, read_config
+from mmfloat.engine.stock import stock_settings
 from mmfloat.inference.torch_files import read_torch_file
 from mmfloat.models.build import build_detector, with_classes
 from mmfloat.ops.boxes import iou
@@ -98,6 +100,25 @@ def test_mmyolos_own_config_trains_on_two_ranks_and_is_scored_by_them(scenes):
     assert "coco/bbox_mAP" in json.loads(scored.stdout), scored.stderr[-3000:]
 
 
+@pytest.mark.parametrize(
+    "config", ["yolov5/yolov5_n-p6-v62_syncbn_fast_8xb16-300e_coco.py", "ppyoloe/ppyoloe_plus_s_fast_8xb8-80e_coco.py"]
+)
+def test_networks_with_a_coarser_level_or_another_resize_detect_and_export(cli, config):
+    cfg = read_config(f"mmyolo::{config}")
+    cfg.model = with_classes(cfg.model, 1)
+    meta = {"cfg": cfg.pretty_text, "dataset_meta": {"classes": ("can",)}}
+    torch.save({"state_dict": build_detector(cfg.model).state_dict(), "meta": meta}, "stock.pth")
+    detector = Detector("stock.pth", backend="onnxruntime", score_threshold=0, tile=True, max_detections=5)
+    assert len(detector(np.zeros((96, 160, 3), np.uint8))) == 5
+    assert detector.info.img_scale == (1280 if "p6" in config else 640)
+
+
+def test_every_size_of_a_resized_pipeline_fits_the_network():
+    cfg = stock_settings(read_config("mmyolo::yolox/yolox_nano_fast_8xb8-300e_coco.py"), {}, {"img_scale": 128})
+    steps = {step["type"]: step for step in cfg.train_dataloader.dataset.pipeline}
+    assert (steps["Mosaic"]["img_scale"], steps["mmdet.RandomAffine"]["border"]) == ((224, 224), (-112, -112))
+
+
 def test_an_option_that_a_stock_config_cannot_follow_is_refused(cli):
     assert "nothing like --minutes" in cli("train", "stock/yolow", "--minutes", 1, status=1).err
     assert "--recipe" in cli("train", "stock/yolow", "--recipe", "crops", status=1).err
@@ -117,7 +138,9 @@ def test_mmyolos_tools_run_in_a_new_process(scenes):
 def test_mmyolos_tools_score_and_browse(cli, trained, scenes, stock_run):
     config = child(f"data_root = {str(scenes)!r}", "mmfloat::yolov8_hsh_crops.py")
     logged = json.loads((trained / "metrics.json").read_text())["last"]["mAP"]
-    assert f" {logged:.3f} |" in cli("run", "test", config, trained / "last.safetensors").out
+    assert f" {logged:.3f} |" in cli("run", "test", config, trained / "last.safetensors", "--out", "found.pkl").out
+    assert len(mmengine.load("found.pkl")) == 5
+    assert "Model Parameters" in cli("run", "get_flops", config, "--shape", 64, 64).out
     cli("run", "browse_dataset", stock_run[0], "--out-dir", "seen", "--not-show", "--show-number", 2)
     assert len(os.listdir("seen")) == 2
     assert "Did you mean 'browse_dataset'" in cli("run", "browse_datset", status=1).err

@@ -31,7 +31,13 @@ def completed(pipeline: Sequence[dict], img_scale: int) -> list[dict]:
     ]
     first = [] if any(name.startswith("LoadImage") for name in names) else loading
     last = [] if any(name.startswith("Pack") for name in names) else [{"type": "mmdet.PackDetInputs", "meta_keys": ()}]
-    return [*first, *pipeline, *last]
+    # A step that mixes in other images loads those itself.
+    mixing = {"Mosaic", "Mosaic9", "YOLOv5MixUp", "YOLOXMixUp"}
+    steps = [
+        {"pre_transform": first, **step} if first and name in mixing else step
+        for step, name in zip(pipeline, names, strict=True)
+    ]
+    return [*first, *steps, *last]
 
 
 class PipelineDataset(BatchShapePolicyDataset):
@@ -100,7 +106,7 @@ class PipelineBatches(TrainBatches):
 
     def prepare(self, wait_for_all: Callable[[], None]) -> str:
         FrameCache(self.dataset.images, SIZE_STEP, budget=0).check(self.num_workers)
-        return "The pipeline has stock transforms, so it shows each image once an epoch and the sampler is not used."
+        return "The pipeline has stock transforms, so it shows whole images, without the sampler or tiles."
 
     def _on_device(self, sample: Sample) -> Sample:
         return replace(sample, canvas=sample.canvas.to(self.device, non_blocking=True))

@@ -46,8 +46,7 @@ _PLAIN_KEYS: dict[str, Collection[str]] = {
     "test_dataloader.dataset": ("type", "split", "pipeline"),
     "model.data_preprocessor": ("type", "mean", "std", "bgr_to_rgb", "batch_augments", *PADDING_KEYS),
     "model.train_cfg": ("assigner", "initial_assigner", "initial_epoch", "allowed_border", "pos_weight", "debug"),
-    "model.test_cfg": ("score_thr", "iou_threshold", "max_per_img", "vote_iou", "nms"),
-    "model.test_cfg.nms": ("type", "iou_threshold"),
+    "model.test_cfg": ("score_thr", "iou_threshold", "max_per_img", "vote_iou"),
     "optim_wrapper.paramwise_cfg": (
         *("custom_keys", "bias_lr_mult", "dcn_offset_lr_mult", "bypass_duplicate"),
         *(f"{kind}_decay_mult" for kind in ("bias", "norm", "dwconv", "flat")),
@@ -82,6 +81,7 @@ _ELSEWHERE = {
     ),
     **dict.fromkeys(("ann_file", "data_prefix", "metainfo"), "Labels and classes are found under 'data.root'."),
     "max_grad_norm": "Use clip_grad=dict(max_norm=...).",
+    "multi_label": "Scoring always keeps several labels for a box.",
     "base_lr": "Use 'optim_wrapper.optimizer.lr'.",
 }
 # The kind of number that a setting must be, and its least and greatest values.
@@ -202,7 +202,7 @@ def check_settings(cfg: Config) -> None:
     _check_mixture(cfg.data)
     if any("max_detections" in each and each["type"] == "FloatMetric" for each in components(cfg.val_evaluator)):
         raise UserError("Set 'model.test_cfg.max_per_img' instead of 'max_detections': scoring follows it.")
-    if lookup(cfg, "model.test_cfg.nms.type") not in (None, "nms"):
-        raise UserError("'model.test_cfg.nms.type' can only be 'nms', which is what detection and exports run.")
+    if isinstance(cfg.get("test_evaluator"), dict) and "type" not in cfg.test_evaluator:
+        raise UserError("'test_evaluator' needs a 'type', such as 'mmdet.CocoMetric'.")
     if cfg.get("param_scheduler") and cfg.train_cfg.get("minutes"):
         raise UserError("A 'param_scheduler' cannot follow a run that is timed in minutes. Give its epochs instead.")

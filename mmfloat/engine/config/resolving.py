@@ -43,12 +43,26 @@ def _is_overruled(cfg: Config, short: str, setting: str) -> bool:
     return lookup(origin, setting) != lookup(cfg, setting)
 
 
+def _translate_stock_spellings(cfg: Config) -> None:
+    """Lines that every MMYOLO config has, and that mean what mmfloat does anyway."""
+    if lookup(cfg, "train_cfg.type") == "EpochBasedTrainLoop":
+        cfg.train_cfg.type = "FloatTrainLoop"
+    for name, loop in (("val_cfg", "ValLoop"), ("test_cfg", "TestLoop")):
+        if cfg.get(name) in ({}, {"type": loop}):
+            cfg.pop(name)
+    if nms := lookup(cfg, "model.test_cfg.nms"):
+        if nms.keys() - {"type", "iou_threshold"} or nms.get("type", "nms") != "nms":
+            raise UserError(f"'model.test_cfg.nms' takes only type='nms' and an iou_threshold, not {dict(nms)}.")
+        cfg.model.test_cfg.update({key: value for key, value in cfg.model.test_cfg.pop("nms").items() if key != "type"})
+
+
 def expand_short_names(cfg: Config) -> None:
     given = [short for short in SHORT_NAMES if short in cfg]
     for short in [short for short in given if not _is_overruled(cfg, short, SHORT_NAMES[short])]:
         assign(cfg, SHORT_NAMES[short], cfg[short])
     for short in given:
         cfg.pop(short)
+    _translate_stock_spellings(cfg)
 
 
 def drop_helpers(cfg: Config) -> None:

@@ -54,7 +54,7 @@ class RateScheduleHook(FloatHook):
         # Counted from 1, so that even the first update moves the weights.
         warmth = min((runner.iter + 1) / max(self.warmup_iters(runner.max_epochs, runner.max_iters), 1), 1)
         for group in runner.optim_wrapper.optimizer.param_groups:
-            cold = self.warmup_bias_lr if group.get("name") == "biases" else 0.0
+            cold = self.warmup_bias_lr * group.get("rate_factor", 1) if group.get("name") == "biases" else 0.0
             group["lr"] = cold + warmth * (group.setdefault("initial_lr", group["lr"]) * decay - cold)
             if isinstance(runner.optim_wrapper.optimizer, torch.optim.SGD) and group["momentum"]:
                 full = group.setdefault("initial_momentum", group["momentum"])
