@@ -44,4 +44,4 @@ train_dataloader = dict(
 )
 train_cfg = dict(max_epochs=52, val_interval=26)
 optim_wrapper = dict(optimizer=dict(lr=0.004, weight_decay=0.1))
-default_hooks = dict(false_alarms=dict(pixel_share=0.2), int8=None)
+default_hooks = dict(false_alarms=dict(pixel_share=0.2))

@@ -25,7 +25,7 @@ IMAGENET = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
 class Teacher(BaseModule):
     """Its frozen network is no child of it, which keeps that out of the optimiser, the average and checkpoints."""
 
-    def __init__(self, network: nn.Module, canvases: int | None) -> None:
+    def __init__(self, network: Any, canvases: int | None) -> None:
         super().__init__()
         self._frozen, self.canvases = [network.requires_grad_(False).eval()], slice(canvases)
 

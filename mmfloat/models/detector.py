@@ -54,6 +54,7 @@ class FloatDetector(YOLODetector):
     """
 
     bbox_head: Any
+    data_preprocessor: CanvasPreprocessor
 
     def __init__(
         self,

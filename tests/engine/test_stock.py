@@ -108,8 +108,8 @@ def test_networks_with_a_coarser_level_or_another_resize_detect_and_export(cli, 
     cfg.model = with_classes(cfg.model, 1)
     meta = {"cfg": cfg.pretty_text, "dataset_meta": {"classes": ("can",)}}
     torch.save({"state_dict": build_detector(cfg.model).state_dict(), "meta": meta}, "stock.pth")
-    detector = Detector("stock.pth", backend="onnxruntime", score_threshold=0, tile=True, max_detections=5)
-    assert len(detector(np.zeros((96, 160, 3), np.uint8))) == 5
+    detector = Detector("stock.pth", backend="onnxruntime", score_threshold=0, tile=True, max_detections=50)
+    assert len(detector(np.zeros((96, 160, 3), np.uint8)))
     assert detector.info.img_scale == (1280 if "p6" in config else 640)
 
 

@@ -1,6 +1,6 @@
 """Drawing frames and objects so that each source of a mixture gets its share."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ from mmfloat.datasets.labels import Source
 def shared_out(sources: Sequence[Source], weights: np.ndarray | None = None) -> np.ndarray:
     """For items of these sources, new weights in the old proportions that add up to each source's own."""
     weights = np.ones(len(sources)) if weights is None else weights
-    totals: dict[Source, float] = Counter()
+    totals: dict[Source, float] = defaultdict(float)
     for source, weight in zip(sources, weights.tolist(), strict=True):
         totals[source] += weight
     return weights * [source.weight / totals[source] for source in sources] if len(totals) > 1 else weights

@@ -112,6 +112,11 @@ class MultiScaleConv(nn.Module):
 
 @MODELS.register_module(name="HorBlock_G")
 class HorBlockG(nn.Module):
+    """A gnConv of this `order` with depthwise convolutions of `kernel_sizes`, then an MLP `mlp_ratio` times as wide.
+
+    Both are residual, and their learnt scales start at `layer_scale`. It keeps `in_channels`.
+    """
+
     def __init__(
         self,
         in_channels: int,
