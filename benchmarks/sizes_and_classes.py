@@ -31,7 +31,16 @@ def main() -> None:
         def train(run: tuple[str, str]) -> list[str]:
             out = Path(folder, *run)
             options = "--recipe", run[1], "--minutes", args.minutes, "--img-size", 640, "--work-dir", out
-            timed(*MMFLOAT, "train", run[0], "--data", scenes, *options, environment={"OMP_NUM_THREADS": "1"})
+            timed(
+                *MMFLOAT,
+                "train",
+                run[0],
+                "--from-scratch",
+                "--data",
+                scenes,
+                *options,
+                environment={"OMP_NUM_THREADS": "1"},
+            )
             scores = json.loads((out / "metrics.json").read_bytes())["last"]
             figures = [scores["mAP"], *(scores[f"mAP_{band}"] for band in BANDS)]
             return [

@@ -46,7 +46,7 @@ def main() -> None:
                 ]
             )
         options = "--data", args.data, "--minutes", args.minutes, "--work-dir", f"{folder}/ours"
-        seconds, peak, _ = watched(*MMFLOAT, "train", *options)
+        seconds, peak, _ = watched(*MMFLOAT, "train", "--from-scratch", *options)
         score = json.loads(Path(folder, "ours/metrics.json").read_bytes())["last"]["mAP"]
     outcome = f"{seconds:.0f} s" if score >= args.target else "not reached"
     rows.append(["mmfloat train --minutes: mmfloat_n on crops", "", "", f"{peak:.1f}", f"{outcome} ({score:.3f})"])

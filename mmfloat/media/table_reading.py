@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from mmfloat.media.numbers import NumberStyle
 
 MAX_TITLE_ROWS, MAX_HEADER_LETTERS = 20, 10_000
+DELIMITERS = ",;\t|"
 # From a row's cells, the place of each known column; None if the row is no header.
 ColumnFinder = Callable[[list[str]], dict[str, int] | None]
 
@@ -35,8 +36,11 @@ def named_columns(cells: list[str], known_names: dict[str, str]) -> dict[str, in
 
 def find_header(text: str, columns_of: ColumnFinder) -> Header | None:
     for line, row in enumerate(itertools.islice(io.StringIO(text), MAX_TITLE_ROWS + 1), 1):
+        sniffer = csv.Sniffer()
+        # It would otherwise take one comma in a column's name over any number of semicolons.
+        sniffer.preferred = sorted(DELIMITERS, key=row.count, reverse=True)
         try:
-            delimiter = csv.Sniffer().sniff(row[:MAX_HEADER_LETTERS], ",;\t|").delimiter
+            delimiter = sniffer.sniff(row[:MAX_HEADER_LETTERS], DELIMITERS).delimiter
         except csv.Error:  # a title
             continue
         cells = next(csv.reader([row[:MAX_HEADER_LETTERS]], delimiter=delimiter, skipinitialspace=True))
