@@ -14,6 +14,8 @@ from mmfloat.inference.runtimes import import_runtime
 
 # Compiling for a fixed shape runs faster, but takes time and memory. Further shapes share one graph for any shape.
 FIXED_SHAPES = 4
+# But OpenVINO computes an int8 graph for any shape wrongly. So that keeps its latest shapes, at about 35 MB each.
+INT8_SHAPES = 16
 
 
 @cache
@@ -39,8 +41,11 @@ class OpenVinoBackend:
     def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[Any, list]:
         """The compiled graph and its idle requests."""
         with self._lock:
-            if (shape, alone) not in self._compiled and len(self._compiled) >= FIXED_SHAPES:
+            is_new = (shape, alone) not in self._compiled
+            if is_new and self.precision != "int8" and len(self._compiled) >= FIXED_SHAPES:
                 shape = (-1, -1, 3)
+            elif is_new and len(self._compiled) >= INT8_SHAPES:
+                del self._compiled[next(iter(self._compiled))]
             if (shape, alone) not in self._compiled:
                 model = self._model.clone()
                 model.reshape({"canvases": [1, *shape]})
@@ -51,7 +56,8 @@ class OpenVinoBackend:
                     "ENABLE_CPU_PINNING": False,  # decoding shares the cores
                 }
                 self._compiled[shape, alone] = core().compile_model(model, "CPU", settings), []
-            return self._compiled[shape, alone]
+            self._compiled[shape, alone] = latest = self._compiled.pop((shape, alone))
+            return latest
 
     def __call__(self, canvases: Sequence[np.ndarray], floor: float, alone: bool = False) -> list[Outputs]:
         (canvas,) = canvases
