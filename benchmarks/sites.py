@@ -11,11 +11,12 @@ from mmfloat.datasets.formats.reading import read_data
 from mmfloat.evaluation.scoring import evaluate
 from mmfloat.inference.model_info import SHIPPED_MODEL, read_info
 
-FLOOR = 0.02
-
 
 def score(model: Path, sites: list[Path], clean: list[Path], every: int, threshold: float | None) -> list[str]:
-    detector, threshold = Detector(model, score_threshold=FLOOR), threshold or read_info(model).score_threshold or 0
+    detector, threshold = (
+        Detector(model, score_threshold=0, max_detections=300),
+        threshold or read_info(model).score_threshold or 0,
+    )
     cells = [f"{threshold:.2f}"]
     for site in sites:
         data = read_data(site, rename={"*": "litter"})
@@ -24,8 +25,9 @@ def score(model: Path, sites: list[Path], clean: list[Path], every: int, thresho
         metrics = evaluate(images, data.classes, found).metrics
         share = sum(int((each.scores > threshold).sum()) for each in found) / metrics["objects"]
         cells.append(f"{metrics['mAP50']:.3f} / {metrics['mAP']:.3f} / {share:.0%}")
+    detector = Detector(model, score_threshold=threshold)
     for source in clean:
-        counts = [(frame.detections.scores > threshold).sum() for frame in detector.stream(source, every=every)]
+        counts = [len(frame.detections) for frame in detector.stream(source, every=every)]
         cells.append(f"{np.mean(counts):.1f}")
     return cells
 

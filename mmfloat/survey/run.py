@@ -32,7 +32,7 @@ _WRITERS = {
     "waypoints.gpx": outputs.write_waypoints,
 }
 SHIPPED_NOTE = (
-    "The shipped model learnt from one river's bridge cameras, and takes things on land for litter. "
+    "The shipped model takes rocks, pale leaves and other things on land for litter, and misses real litter too. "
     "Look at what it found before you use its counts."
 )
 # Matching two photos takes the square of this in memory.
