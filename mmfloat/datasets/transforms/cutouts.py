@@ -26,6 +26,6 @@ def read_cutouts(folder: str) -> list[tuple[str, np.ndarray]]:
         if not (has_alpha and (pixels[..., 3] > 127).any()):
             raise UserError(f"{source.path} is no cut-out. Save an object as a PNG with a transparent background.")
         pixels = trimmed(pixels)
-        size_wh = fitted_size(*pixels.shape[1::-1], min(max(pixels.shape[:2]), LONGEST_KEPT))
+        size_wh = fitted_size(pixels.shape[1], pixels.shape[0], min(max(pixels.shape[:2]), LONGEST_KEPT))
         cutouts.append((Path(source.path).parent.name, resized(pixels, size_wh)))
     return cutouts
