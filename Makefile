@@ -18,5 +18,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# CVAT's reader, which tests open written labels with. It pins other releases of Pillow and OpenCV.
+.venv/datumaro/installed: requirements/datumaro.txt
+	$(PYTHON) -m venv .venv/datumaro
+	.venv/datumaro/bin/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+test: lint .venv/datumaro/installed
+	MMFLOAT_TEST_DATUMARO=$(CURDIR)/.venv/datumaro/bin/python $(BIN)/python -m pytest --numprocesses 2 --dist worksteal

@@ -27,7 +27,7 @@ def main() -> None:
     images = [data.images[index] for index in np.random.default_rng(0).permutation(len(data.images))]
 
     def scores(model: Path | None, learnt: int) -> list[str]:
-        found = list(Detector(model, score_threshold=0, max_detections=300).pipeline.on_labelled(images))
+        found = [frame.detections for frame in Detector(model).scoring.on_labelled(images)]
         figures = [evaluate(images[first:], data.classes, found[first:]).metrics for first in args.rest_after]
         return [
             f"{each['mAP50']:.3f} / {each['mAP']:.3f}" if first >= learnt else ""

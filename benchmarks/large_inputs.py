@@ -14,7 +14,7 @@ from benchmarks.harness import MMFLOAT, print_table, watched
 from mmfloat.datasets.formats import coco
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.datasets.scenes import generate_scene
-from mmfloat.media.video import VideoWriter
+from mmfloat.media.video_writing import VideoWriter
 
 SIZE = (640, 360)
 RNG = np.random.default_rng(0)

@@ -11,10 +11,11 @@ import numpy as np
 from benchmarks.harness import print_table
 from mmfloat import Detector
 from mmfloat.datasets.formats.reading import read_data
-from mmfloat.evaluation.scoring import MAX_DETECTIONS, evaluate
+from mmfloat.evaluation.scoring import evaluate
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import read_image
 from mmfloat.ops.placement import round_up
+from mmfloat.ops.scales import Scales
 
 
 def glare(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -67,13 +68,13 @@ def main() -> None:
     args = parser.parse_args()
     data = read_data(args.data)
     images = data.split("val")
-    detectors = [Detector(model, score_threshold=0, max_detections=MAX_DETECTIONS) for model in args.models]
+    detectors = [Detector(model) for model in args.models]
     rows = []
     for name, (disturb, scale) in DISTURBANCES.items():
         rng, row = np.random.default_rng(0), [name]
         disturbed = [disturb(read_image(image.path), rng) for image in images]
         for detector in detectors:
-            pipeline = replace(detector.pipeline, img_scale=round_up(detector.info.img_scale * scale))
+            pipeline = replace(detector.scoring, scales=Scales(round_up(detector.info.img_scale * scale)))
             found = [frame.detections for frame in pipeline.run(Frame("", pixels=pixels) for pixels in disturbed)]
             # A user cannot choose a new threshold for each condition, so misses are counted at the model's own.
             kept = [each[each.scores > (detector.info.score_threshold or 0)] for each in found]

@@ -9,23 +9,19 @@ from benchmarks.harness import print_table
 from mmfloat import Detector
 from mmfloat.datasets.formats.reading import read_data
 from mmfloat.evaluation.scoring import evaluate
-from mmfloat.inference.model_info import SHIPPED_MODEL, read_info
+from mmfloat.inference.model_info import SHIPPED_MODEL
 
 
 def score(model: Path, sites: list[Path], clean: list[Path], every: int, threshold: float | None) -> list[str]:
-    detector, threshold = (
-        Detector(model, score_threshold=0, max_detections=300),
-        threshold or read_info(model).score_threshold or 0,
-    )
-    cells = [f"{threshold:.2f}"]
+    detector = Detector(model, score_threshold=threshold)
+    cells = [f"{detector.score_threshold:.2f}"]
     for site in sites:
         data = read_data(site, rename={"*": "litter"})
         images = data.split(data.split_to_score(None))
-        found = list(detector.pipeline.on_labelled(images))
+        found = [frame.detections for frame in detector.scoring.on_labelled(images)]
         metrics = evaluate(images, data.classes, found).metrics
-        share = sum(int((each.scores > threshold).sum()) for each in found) / metrics["objects"]
+        share = sum(len(frame.detections) for frame in detector.pipeline.on_labelled(images)) / metrics["objects"]
         cells.append(f"{metrics['mAP50']:.3f} / {metrics['mAP']:.3f} / {share:.0%}")
-    detector = Detector(model, score_threshold=threshold)
     for source in clean:
         counts = [len(frame.detections) for frame in detector.stream(source, every=every)]
         cells.append(f"{np.mean(counts):.1f}")

@@ -15,15 +15,18 @@ data = dict(
     ],
     negatives=[dict(root="data/backgrounds", weight=3, val_share=0.1)],
 )
+# About the side of a square of a bottle's or a bag's area. These photos have no tags to tell it.
+object_metres = 0.18
 
 variations = [
     dict(type="CanvasTranspose", prob=0.5),
     dict(type="CanvasRipples", prob=0.15),
-    dict(type="PasteCutouts", folder="data/cutouts", count=5, decoys=8),
+    dict(type="PasteCutouts", folder="data/cutouts", count=4, decoys=8, vividness=6),
     dict(type="CanvasTwigs", prob=0.15),
     dict(type="CanvasGlare", prob=0.1),
     dict(type="CanvasMotionBlur", prob=0.1),
     dict(type="CanvasTint", strength=1.0),
+    dict(type="CanvasJpeg", prob=0.4),
 ]
 train_dataloader = dict(
     batch_size=4,
@@ -42,6 +45,6 @@ train_dataloader = dict(
         ]
     ),
 )
-train_cfg = dict(max_epochs=52, val_interval=26)
+train_cfg = dict(max_epochs=220, val_interval=55)
 optim_wrapper = dict(optimizer=dict(lr=0.004, weight_decay=0.1))
 default_hooks = dict(false_alarms=dict(pixel_share=0.2))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,28 @@ from mmfloat.errors import UserError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once it is completely on disk."""
-    scratch = path.with_name(f".{path.name}.partial")
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yield scratch paths that take the places of `paths` once all are completely on disk."""
+    scratches = [path.with_name(f".{path.name}.partial") for path in paths]
     try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        yield scratches
+        for scratch in scratches:
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        for scratch, path in zip(scratches, paths, strict=True):
+            scratch.replace(path)
     except OSError as error:
-        error.filename = error.filename or str(path)  # a failed write names no file
+        error.filename = error.filename or os.path.commonpath(paths)  # a failed write names no file
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        for scratch in scratches:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    with replacing_all([path]) as (scratch,):
+        yield scratch
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,7 @@ def test_a_stored_model_finds_what_it_found(folder, file, backend):
         if backend == "torch" or name == "scores":  # the scores nearly tie, so rounding reorders the boxes
             np.testing.assert_allclose(getattr(found, name), expected, atol=2e-3)
     # As it was trained and scored.
-    assert detector.pipeline.tiling.enabled is (False if folder == FORMAT_1 else None)
+    assert detector.pipeline.scales.finest == (None if folder == FORMAT_1 else 1)
 
 
 def test_the_int8_graph_of_format_2_runs():
@@ -70,3 +72,8 @@ def test_each_recipe_of_format_2_is_recognised_as_todays(config):
     cfg.train_dataloader.dataset.pipeline[0].horizontal = 0.1
     with pytest.raises(UserError, match="pipeline"):
         refuse_other_run(checkpoint, Path("old"), run_identity(cfg, stored["data"]), new_length=False)
+
+
+def test_a_new_process_detects_with_a_checkpoint():
+    command = ["detect", SCENES / "val", "--model", FORMAT_2 / "checkpoint.pth", "--backend", "torch"]
+    subprocess.run([sys.executable, "-m", "mmfloat", *command], check=True)

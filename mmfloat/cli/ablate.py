@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.studies.scheduler import train_rows
     from mmfloat.studies.study import find_study, plan_study
     from mmfloat.studies.summary import summarise
+    from mmfloat.upstream.ranks import use_device
 
     configs = {path.stem: path for path in find_study(args.study)}
     for name in args.rows or ():
@@ -39,6 +40,7 @@ def run(args: argparse.Namespace) -> Result:
     if args.protocol:
         changes["val_evaluator.protocol"] = args.protocol
     changes.pop("work_dir", None)
+    use_device(device := changes.pop("device", "auto"))
     folder = Path(args.work_dir or Path("work_dirs", f"study_{Path(args.study).resolve().name}"))
     chosen = [configs[name] for name in dict.fromkeys(args.rows or configs)]
     rows = plan_study(chosen, changes, args.recipe, args.seeds, folder)
@@ -48,7 +50,7 @@ def run(args: argparse.Namespace) -> Result:
     # Being terminated must stop the runs too, as Ctrl+C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with sole_writer(folder):
-        train_rows(rows, options, args.jobs)
+        train_rows(rows, options, args.jobs, device)
 
     print("Measuring speeds and resampling.", flush=True)
     summaries = summarise(rows)

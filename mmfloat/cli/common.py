@@ -14,6 +14,9 @@ from mmfloat.inference.backends import BACKENDS, PRECISIONS
 if TYPE_CHECKING:
     from mmfloat import Detector
 
+READ_FORMATS = ("coco", "voc", "yolo", "csv", "visdrone", "labelme", "label-studio", "cvat", "dota")
+WRITTEN_FORMATS = ("coco", "yolo", "voc", "csv")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -28,6 +31,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_device(parser: Any) -> None:
+    parser.add_argument("--device", metavar="D", help="auto, cpu, cuda or cuda:N (default: auto, a GPU if one works)")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON value instead of text")
 
@@ -35,7 +42,12 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", metavar="S", help="the split to score (default: val, or the only one)")
     parser.add_argument("--protocol", choices=("coco", "paper"), help="how to match and integrate (default: coco)")
-    parser.add_argument("--max-detections", type=positive, metavar="N", help="per image (default: 300)")
+    parser.add_argument(
+        "--max-detections",
+        type=positive,
+        metavar="N",
+        help="per image (default: 300, unless that would change the score)",
+    )
     add_json(parser)
 
 
@@ -47,12 +59,14 @@ def add_model(parser: Any) -> None:
 
 def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False) -> None:
     group = parser.add_argument_group("running the model")
-    if not scoring:
-        group.add_argument("--score-threshold", type=float, metavar="T", help="default: the model's own, of best F1")
+    group.add_argument("--score-threshold", type=float, metavar="T", help="default: the model's own, of best F1")
     group.add_argument(
-        "--tile", action=argparse.BooleanOptionalAction, help="default: tile images over 2.5 times the model's input"
+        "--tile",
+        action=argparse.BooleanOptionalAction,
+        help="search images in tiles at their own size, or whole (default: at a scale that suits their objects)",
     )
-    group.add_argument("--tile-scale", type=float, metavar="S", help="resize by S before tiling (default: the model's)")
+    group.add_argument("--tile-scale", type=float, metavar="S", help="resize every image by S, and tile it")
+    add_device(group)
     group.add_argument("--backend", choices=BACKENDS, default="auto")
     group.add_argument(
         "--precision",
@@ -81,8 +95,9 @@ def open_detector(args: argparse.Namespace, **settings: Any) -> "Detector":
     from mmfloat import Detector
 
     import_own_parts(args)
-    names = ("score_threshold", "tile", "tile_scale", "backend", "precision", "threads")
-    return Detector(args.model, **{name: value for name, value in vars(args).items() if name in names} | settings)
+    names = ("score_threshold", "tile", "tile_scale", "backend", "precision", "device", "threads")
+    given = {name: value for name, value in vars(args).items() if name in names and value is not None}
+    return Detector(args.model, **given | settings)
 
 
 def _renaming(text: str) -> tuple[str, str]:
@@ -94,9 +109,7 @@ def _renaming(text: str) -> tuple[str, str]:
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the data")
-    group.add_argument(
-        "--format", choices=("coco", "voc", "yolo", "csv", "visdrone"), help="if the folder holds several"
-    )
+    group.add_argument("--format", choices=READ_FORMATS, help="if the folder holds several")
     group.add_argument(
         "--rename",
         nargs="+",
@@ -129,6 +142,7 @@ def add_run_options(parser: argparse.ArgumentParser, launcher: bool = True) -> N
     parser.add_argument(
         "--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override config settings"
     )
+    add_device(parser)
     add_reading_options(parser)
     if launcher:
         parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), help="set by tools/dist_*.sh")
@@ -168,6 +182,7 @@ def run_flags(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]
         "data.root": args.data,
         "img_scale": args.img_size,
         "work_dir": args.work_dir,
+        "device": args.device,
         "launcher": getattr(args, "launcher", None),
     } | flags
     return {key: value for key, value in flags.items() if value is not None}

@@ -41,11 +41,14 @@ def run(args: argparse.Namespace) -> Result:
 
     from mmfloat.datasets.formats.reading import read_data
     from mmfloat.evaluation.side_by_side import Column, save_side_by_side
+    from mmfloat.media.kinds import Kind
     from mmfloat.media.sources import find_sources
 
     data = read_data(args.data) if args.data else None
     images = data.split(data.split_to_score(args.split)) if data else []
-    paths = [image.path for image in images] or [each.path for each in find_sources(args.sources) if not each.is_video]
+    paths = [image.path for image in images] or [
+        each.path for each in find_sources(args.sources) if each.kind is Kind.PHOTO
+    ]
     if not paths:
         raise UserError("A comparison is of photos, and these are all videos.")
     rows = np.unique(np.linspace(0, len(paths) - 1, args.rows).round().astype(int)).tolist()

@@ -3,10 +3,18 @@
 import argparse
 from pathlib import Path
 
-from mmfloat.cli.common import Result, add_json, add_reading_options, positive, reading_options, unused_folder
+from mmfloat.cli.common import (
+    WRITTEN_FORMATS,
+    Result,
+    add_json,
+    add_reading_options,
+    positive,
+    reading_options,
+    unused_folder,
+)
+from mmfloat.errors import UserError
 from mmfloat.files import require_empty
 
-WRITTEN_FORMATS = ("coco", "yolo", "voc")
 PRINTED_PER_KIND = 10
 
 
@@ -28,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for action in (convert, split):
         action.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for images and labels")
     convert.add_argument("--to", choices=WRITTEN_FORMATS, required=True)
-    split.add_argument("--to", choices=WRITTEN_FORMATS, help="default: the data's own format, or else coco")
+    split.add_argument("--to", choices=WRITTEN_FORMATS, help="default: yolo or voc if the data is, or else coco")
     split.add_argument("--val", type=float, default=0.2, metavar="SHARE", help="default: 0.2")
     split.add_argument("--test", type=float, default=0.0, metavar="SHARE", help="default: 0")
     split.add_argument("--seed", type=int, default=0, metavar="N")
@@ -78,6 +86,7 @@ def _split(args: argparse.Namespace) -> Result:
 
 def _write(args: argparse.Namespace, shares: dict[str, float] | None = None) -> Result:
     from mmfloat.datasets.audit.describe import describe_data
+    from mmfloat.datasets.audit.duplicates import signatures
     from mmfloat.datasets.formats.reading import read_data
     from mmfloat.datasets.formats.writing import check_destination, write_data
 
@@ -87,7 +96,9 @@ def _write(args: argparse.Namespace, shares: dict[str, float] | None = None) -> 
         from mmfloat.datasets.audit.splitting import resplit
 
         data = resplit(data, shares, args.seed, args.group_by)
-    format = args.to or (data.format if data.format in WRITTEN_FORMATS else "coco")
+    elif damaged := signatures([image.path for image in data.images])[1]:
+        raise UserError(f"{damaged[0]}. Damaged images in all: {len(damaged)}; 'mmfloat data check' lists them.")
+    format = args.to or (data.format if data.format in ("yolo", "voc") else "coco")
     write_data(data, format, args.out)
     return Result(f"{describe_data(data)}\nWrote {len(data.images)} images with {format} labels to {args.out}.")
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmfloat.cli.common import Result, positive, unused_folder
+from mmfloat.cli.common import Result, add_device, positive, unused_folder
 from mmfloat.files import require_empty
 
 SCENES = {"train": 240, "val": 41}
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="a new folder (default: work_dirs/demo)")
     parser.add_argument("--epochs", type=positive, default=6, metavar="N", help="default: %(default)s")
     parser.add_argument("--scenes-only", type=Path, metavar="DIR", help="only write the scenes, as a COCO data set")
+    add_device(parser)
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -34,6 +35,7 @@ def run(args: argparse.Namespace) -> Result:
     settings = {
         "data.root": str(folder / "scenes"),
         "work_dir": str(folder),
+        "device": args.device or "auto",
         "img_scale": 512,
         "train_cfg.max_epochs": args.epochs,
         "train_cfg.val_interval": 1,

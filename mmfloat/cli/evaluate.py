@@ -1,6 +1,7 @@
 """Score a model file, or any tool's COCO results, on labelled data."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,12 @@ from mmfloat.cli.common import (
     open_detector,
     reading_options,
 )
+from mmfloat.errors import UserError
 from mmfloat.files import require_empty, write_json
 
 if TYPE_CHECKING:
-    from mmfloat.datasets.labels import LabelledData
+    from mmfloat import Detector
+    from mmfloat.datasets.labels import LabelledImage
     from mmfloat.ops.detections import Detections
 
 
@@ -31,50 +34,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser)
 
 
-def _detect(
-    args: argparse.Namespace, data: "LabelledData"
-) -> tuple["LabelledData", str, list["Detections"], float | None]:
+def _detect(args: argparse.Namespace, detector: "Detector", images: list["LabelledImage"]) -> list["Detections"]:
     from tqdm import tqdm
 
-    from mmfloat.datasets.audit.training_splits import with_recorded_splits
-    from mmfloat.evaluation.scoring import MAX_DETECTIONS
+    from mmfloat.inference.summary import ScaleTally
 
-    precision = "auto" if args.backend == "cuda-graphs" else args.precision
-    detector = open_detector(
-        args, score_threshold=0, max_detections=args.max_detections or MAX_DETECTIONS, precision=precision
-    )
-    info = detector.info
-    data = with_recorded_splits(data.with_classes_of(info.classes, detector.path), info.all_held_out, args.split)
-    images = data.split(split := data.split_to_score(args.split))
-    progress = tqdm(detector.pipeline.on_labelled(images), total=len(images), unit="image", leave=False, disable=None)
-    detections = list(progress)
-    tiled = sum(detector.pipeline.tiling.applies_to((image.width, image.height), info.img_scale) for image in images)
-    print(f"Ran on {detector.describe()}." + (f" Tiled {tiled} of {len(images)} images." if tiled else ""))
-    return data, split, detections, info.score_threshold
+    pipeline, tally = detector.scoring, ScaleTally()
+    if args.max_detections:
+        most = max(args.max_detections, pipeline.postprocessing.max_per_img)
+        pipeline = replace(pipeline, postprocessing=replace(pipeline.postprocessing, max_per_img=most))
+    frames = tqdm(pipeline.on_labelled(images), total=len(images), unit="image", leave=False, disable=None)
+    detections = [tally.add(frame).detections for frame in frames]
+    print(f"Ran on {detector.describe()}.", *tally.lines(), sep="\n")
+    return detections
 
 
 def run(args: argparse.Namespace) -> Result:
+    from mmfloat.datasets.audit.training_splits import with_recorded_splits
     from mmfloat.datasets.formats.reading import read_data
     from mmfloat.evaluation.predictions import read_predictions
-    from mmfloat.evaluation.scoring import MAX_DETECTIONS, evaluate
+    from mmfloat.evaluation.scoring import counted_at, evaluate
     from mmfloat.evaluation.table import metrics_table
+    from mmfloat.ops.nms import SAME_OBJECT_IOU
 
     if args.out:
         require_empty(args.out, "--out")
+    threshold, same_object_iou = args.score_threshold, SAME_OBJECT_IOU
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"The score threshold must be from 0 to 1, not {threshold}.")
     data = read_data(args.data, need_images=not args.predictions, **reading_options(args))
-    if not args.predictions:
-        data, split, detections, threshold = _detect(args, data)
+    if args.predictions:
+        detections = read_predictions(args.predictions, data, split := data.split_to_score(args.split))
     else:
-        split = data.split_to_score(args.split)
-        detections, threshold = read_predictions(args.predictions, data, split), None
-    evaluation = evaluate(
-        data.split(split),
-        data.classes,
-        detections,
-        args.protocol or "coco",
-        args.max_detections or MAX_DETECTIONS,
-        threshold,
-    )
+        detector = open_detector(args, precision="auto" if args.backend == "cuda-graphs" else args.precision)
+        threshold, same_object_iou = detector.score_threshold, detector.pipeline.postprocessing.iou_threshold
+        data = data.with_classes_of(detector.classes, detector.path)
+        data = with_recorded_splits(data, detector.info.all_held_out, args.split)
+        detections = _detect(args, detector, data.split(split := data.split_to_score(args.split)))
+    protocol = args.protocol or "coco"
+    evaluation = evaluate(data.split(split), data.classes, detections, protocol, args.max_detections, threshold)
+    if threshold is not None:
+        evaluation.metrics["at_threshold"] = counted_at(evaluation, threshold, same_object_iou)
     if args.out:
         from mmfloat.evaluation.plots import save_tables_and_plots
 

@@ -40,7 +40,7 @@ def _for_mmdet(args: argparse.Namespace, model: Path) -> Result:
 
 def run(args: argparse.Namespace) -> Result:
     from mmfloat.inference.model_info import model_path
-    from mmfloat.media.images import IMAGE_SUFFIXES
+    from mmfloat.media.kinds import Kind
     from mmfloat.media.sources import find_sources
 
     import_own_parts(args)
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> Result:
     if out.suffix != suffix:
         raise UserError(f"A model in the format {args.format} needs a name that ends in {suffix}, not {out}.")
     _refuse_present([out, out.with_suffix(".bin")] if args.format == "openvino" else [out], args.overwrite)
-    images = [source.path for source in find_sources(args.images) if source.suffix in IMAGE_SUFFIXES]
+    images = [source.path for source in find_sources(args.images) if source.kind is Kind.PHOTO]
 
     from mmfloat.inference.export import export_model
 

@@ -34,11 +34,13 @@ def _test_stock(args: argparse.Namespace, cfg: Any, flags: dict[str, Any]) -> Re
 def run(args: argparse.Namespace) -> Result:
     from mmfloat.engine.config.loading import overridden, read_config
     from mmfloat.engine.config.resolving import is_own_config
-    from mmfloat.engine.evaluators import set_protocol
+    from mmfloat.engine.evaluators import own_metric, set_protocol
     from mmfloat.engine.runner import FloatRunner
     from mmfloat.evaluation.plots import save_tables_and_plots
+    from mmfloat.evaluation.scoring import counted_at
     from mmfloat.evaluation.table import metrics_table
     from mmfloat.inference.model_info import model_path
+    from mmfloat.ops.postprocessing import Postprocessing
 
     flags = run_flags(
         args, {"val_dataloader.dataset.split": args.split, "model.test_cfg.max_per_img": args.max_detections}
@@ -49,9 +51,14 @@ def run(args: argparse.Namespace) -> Result:
     if args.protocol:
         set_protocol(cfg, args.protocol)
     runner = FloatRunner.for_scoring(cfg, model_path(args.checkpoint), changes)
+    metric = own_metric(runner.val_evaluator)
+    metric.max_detections = args.max_detections or metric.max_detections
     metrics = runner.val()
     if runner.rank or not runner.state.evaluation:
         return Result()
+    if metric.model_threshold is not None:
+        same_object_iou = Postprocessing.from_test_cfg(runner.cfg.model.test_cfg).iou_threshold
+        metrics["at_threshold"] = counted_at(runner.state.evaluation, metric.model_threshold, same_object_iou)
     folder = Path(runner.log_dir)
     save_tables_and_plots(runner.state.evaluation, folder)
     write_json(folder / "metrics.json", metrics)

@@ -20,8 +20,8 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     length.add_argument("--epochs", type=positive, metavar="N", help="the run's length; every schedule follows it")
     length.add_argument("--minutes", type=float, metavar="M", help="the same as a time, start-up and scoring included")
     tiling = parser.add_mutually_exclusive_group()
-    tiling.add_argument("--tile-scale", type=float, metavar="S", help="learn and score large images at this scale")
-    tiling.add_argument("--no-tile", action="store_true", help="shrink large images whole instead")
+    tiling.add_argument("--tile-scale", type=float, metavar="S", help="learn and score images over the input size at S")
+    tiling.add_argument("--no-tile", action="store_true", help="show every image whole, at the input size")
     parser.add_argument(
         "--compile", action="store_true", default=None, help="use torch.compile, and CUDA graphs on a GPU"
     )

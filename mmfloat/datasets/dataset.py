@@ -1,6 +1,6 @@
 """The registered data set: one split, served as whole frames or their tiles for scoring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from mmfloat.datasets.labels import LabelledData
 from mmfloat.errors import UserError
 from mmfloat.media.drawing import dataset_meta
 from mmfloat.media.images import read_image
-from mmfloat.ops.views import WHOLE, Tiling, Views
+from mmfloat.ops.views import Views
 from mmfloat.threads import prefetched
 
 
@@ -21,8 +21,8 @@ from mmfloat.threads import prefetched
 class FloatDataset:
     """A `split` of the config's `data`. For training, `pipeline` lists the transforms.
 
-    The runner gives `data`, `img_scale` and `tiling`. MMDetection's functions build one with `lazy_init`, for no
-    more than its `metainfo`.
+    The runner gives `data`, `img_scale`, and by path the `long_sides` that images are resized to. MMDetection's
+    functions build one with `lazy_init`, for no more than its `metainfo`.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class FloatDataset:
         pipeline: Sequence[dict] = (),
         data: LabelledData | None = None,
         img_scale: int = 0,
-        tiling: Tiling = WHOLE,
+        long_sides: Mapping[str, int] | None = None,
         lazy_init: bool = False,
     ) -> None:
         if data is None and not lazy_init:
@@ -39,8 +39,9 @@ class FloatDataset:
                 "This tool needs a stock config's data set. For an mmfloat config's data, use 'mmfloat data check', "
                 "or look at a run's train_batches.jpg."
             )
-        self.split, self.pipeline, self.img_scale, self.tiling = split, pipeline, img_scale, tiling
+        self.split, self.pipeline, self.img_scale = split, pipeline, img_scale
         self.images = data.split(split) if data else []
+        self.long_sides = long_sides or dict.fromkeys((image.path for image in self.images), img_scale)
         self.metainfo = dataset_meta(data.classes) if data else {}
         self.image_ids = image_ids(self.images)
 
@@ -49,7 +50,7 @@ class FloatDataset:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         image = self.images[index]
-        views = Views.plan((image.width, image.height), self.img_scale, self.tiling)
+        views = Views.plan((image.width, image.height), self.long_sides[image.path], self.img_scale)
         canvases = views.canvases(read_image(image.path, views.scaled_wh))
         sample = DetDataSample(
             metainfo={

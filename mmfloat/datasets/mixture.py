@@ -8,19 +8,15 @@ import numpy as np
 
 from mmfloat.datasets.audit.digests import content_keys
 from mmfloat.datasets.labels import UNSPLIT, LabelledData, LabelledImage, Problem, Source
-from mmfloat.errors import UserError
 from mmfloat.media.images import read_header
 from mmfloat.media.names import fold
-from mmfloat.media.sources import find_sources
+from mmfloat.media.sources import find_photos
 
 
 def read_negatives(folder: str | Path) -> LabelledData:
     """Every photo in a folder, as an image without objects."""
-    sources = find_sources([folder])
-    if videos := [source.path for source in sources if source.is_video]:
-        raise UserError(f"{videos[0]} is a video, but negatives are photos. Save some of its frames instead.")
     nothing = np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, bool)
-    images = [LabelledImage(source.path, *read_header(source.path).upright_wh, *nothing) for source in sources]
+    images = [LabelledImage(path, *read_header(path).upright_wh, *nothing) for path in find_photos(folder, "negatives")]
     return LabelledData(Path(folder).absolute(), "no litter", (), {UNSPLIT: images}, declares_classes=False)
 
 

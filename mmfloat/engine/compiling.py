@@ -23,11 +23,14 @@ def compiler_problem(device: torch.device) -> str | None:
     return None
 
 
-def compile_for_training(detector: Any, device: torch.device) -> None:
-    """The network, with CUDA graphs on a GPU. The loss stays eager, since its shapes follow the boxes."""
+def compile_for_training(detector: Any, device: torch.device, accumulates: bool) -> None:
+    """The network, with CUDA graphs on a GPU. The loss stays eager, since its shapes follow the boxes.
+
+    A graph's gradients lie in memory that its next replay overwrites, so they cannot be summed over batches.
+    """
     _keep_kernels()
     for part in (detector.backbone, detector.neck, detector.bbox_head):
-        _compile(part, "reduce-overhead" if device.type == "cuda" else None)
+        _compile(part, "reduce-overhead" if device.type == "cuda" and not accumulates else None)
 
 
 def _compile(module: nn.Module, mode: str | None) -> None:

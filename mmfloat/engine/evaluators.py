@@ -15,6 +15,7 @@ from mmfloat.datasets.formats.coco_index import write_coco_index
 from mmfloat.engine.config.checking import find_component
 from mmfloat.errors import UserError, building
 from mmfloat.evaluation.metric import FloatMetric
+from mmfloat.evaluation.scoring import MAX_DETECTIONS
 
 
 def _is(settings: dict, kind: type) -> bool:
@@ -61,7 +62,8 @@ def build_evaluator(evaluator: dict | list, dataset: FloatDataset, max_detection
     metrics = []
     for settings in metric_settings(evaluator):
         if _is(settings, FloatMetric):
-            settings = {**settings, "max_detections": max_detections}
+            # The usual number is no wish of the user's, and gives way to a crowd.
+            settings = {"max_detections": None if max_detections == MAX_DETECTIONS else max_detections, **settings}
         elif _is(settings, CocoMetric) and not settings.get("ann_file"):
             write_coco_index(
                 labels := folder / f"labels_{get_rank()}.json", dataset.images, dataset.metainfo["classes"]

@@ -4,23 +4,25 @@ import ctypes
 import platform
 
 import torch
+from mmengine.device import get_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def training_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    """The one that `use_device` chose."""
+    return torch.device("cuda", torch.cuda.current_device()) if get_device() == "cuda" else torch.device("cpu")
 
 
 def describe() -> str:
-    return torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
+    return torch.cuda.get_device_name() if get_device() == "cuda" else f"{torch.get_num_threads()} CPU threads"
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has bfloat16 instructions. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def reuse_freed_memory() -> None:

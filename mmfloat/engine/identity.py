@@ -8,7 +8,7 @@ from mmengine import Config
 
 # Where and how a run is carried out and watched, which changes none of its figures.
 _CIRCUMSTANCES = (
-    *("work_dir", "resume", "launcher", "runner_type", "default_scope", "find_unused_parameters", "env_cfg"),
+    *("work_dir", "device", "resume", "launcher", "runner_type", "default_scope", "find_unused_parameters", "env_cfg"),
     *("log_level", "log_processor", "visualizer", "test_dataloader", "test_evaluator"),
 )
 

@@ -1,6 +1,7 @@
 """A run's batches, from its config and data."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from mmengine import Config
@@ -18,15 +19,10 @@ from mmfloat.engine import hardware
 from mmfloat.engine.config.checking import find_component
 from mmfloat.errors import UserError, building
 from mmfloat.models.build import components
-from mmfloat.ops.views import WHOLE, Tiling
 
 
-def tiling_of(cfg: Config) -> Tiling:
-    return Tiling(scale=cfg.tile_scale) if cfg.get("tile_scale") else WHOLE
-
-
-def _dataset(settings: dict, cfg: Config, data: LabelledData) -> FloatDataset:
-    return DATASETS.build({**settings, "data": data, "img_scale": cfg.img_scale, "tiling": tiling_of(cfg)})
+def _dataset(settings: dict, cfg: Config, data: LabelledData, long_sides: Mapping[str, int]) -> FloatDataset:
+    return DATASETS.build({**settings, "data": data, "img_scale": cfg.img_scale, "long_sides": long_sides})
 
 
 def split_pipeline(pipeline: list[dict]) -> tuple[list[dict], list[dict]]:
@@ -51,14 +47,14 @@ def add_pasting(cfg: Config, folder: str) -> None:
         pipeline.insert(len(split_pipeline(pipeline)[0]), {"type": "PasteCutouts", "folder": folder})
 
 
-def frame_batches(cfg: Config, data: LabelledData) -> FrameBatches:
+def frame_batches(cfg: Config, data: LabelledData, long_sides: Mapping[str, int]) -> FrameBatches:
     loader = cfg.val_dataloader
-    return FrameBatches(_dataset(loader.dataset, cfg, data), loader.get("num_workers", 0), *get_dist_info())
+    return FrameBatches(_dataset(loader.dataset, cfg, data, long_sides), loader.get("num_workers", 0), *get_dist_info())
 
 
-def train_batches(cfg: Config, data: LabelledData, seed: int) -> TrainBatches:
+def train_batches(cfg: Config, data: LabelledData, long_sides: Mapping[str, int], seed: int) -> TrainBatches:
     loader, (rank, world_size) = cfg.train_dataloader, get_dist_info()
-    dataset = _dataset(loader.dataset, cfg, data)
+    dataset = _dataset(loader.dataset, cfg, data, long_sides)
     stock_steps, canvas_steps = split_pipeline(list(dataset.pipeline))
     common: dict[str, Any] = {"batch_size": loader.batch_size, "num_workers": loader.get("num_workers", 0)}
     common |= {"seed": seed, "device": hardware.training_device(), "rank": rank, "world_size": world_size}
@@ -71,7 +67,7 @@ def train_batches(cfg: Config, data: LabelledData, seed: int) -> TrainBatches:
             return batches
 
     budget = default_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    frames = FrameCache(dataset.images, cfg.img_scale, budget, dataset.tiling)
+    frames = FrameCache(dataset.images, long_sides, budget)
     given = {"frames": frames, "img_scale": cfg.img_scale, "seed": seed, "max_epochs": cfg.train_cfg.max_epochs}
     with building("The sampler"):
         sampler = DATA_SAMPLERS.build({**loader.sampler, **given})

@@ -16,6 +16,7 @@ from mmfloat.engine.compiling import compile_for_training, compiler_problem
 from mmfloat.engine.evaluators import own_metric
 from mmfloat.engine.hooks.base import FloatHook
 from mmfloat.engine.optimiser import SummingOptimWrapper
+from mmfloat.engine.scaling import sizes_seen
 from mmfloat.engine.state import LossMeans
 from mmfloat.engine.time_budget import TimeBudget, validation_seconds
 from mmfloat.errors import UserError
@@ -79,7 +80,8 @@ class FloatTrainLoop(EpochBasedTrainLoop):
             self.runner.logger.info(f"The network is not compiled, since that fails here: {problem}")
         else:
             self.runner.logger.info("Compiling the network, which takes some minutes the first time.")
-            compile_for_training(self.runner.detector, self.dataloader.device)
+            accumulates = self.runner.state.batches_per_update > 1
+            compile_for_training(self.runner.detector, self.dataloader.device, accumulates)
 
     def _reserve_closing_time(self, budget: TimeBudget) -> None:
         runner = self.runner
@@ -101,6 +103,7 @@ class FloatTrainLoop(EpochBasedTrainLoop):
             self.run_epoch()
             self._close_epoch()
         runner.call_hook("after_train")
+        runner.drop_replaced_results()
         return runner.model
 
     def run_epoch(self) -> None:
@@ -136,6 +139,7 @@ class FloatTrainLoop(EpochBasedTrainLoop):
         if self.budget and self.budget.is_spent:
             self.stop_training = True
         if self._is_validation_due():
+            runner.claim_folder()
             runner.val_loop.run()
         # Before the last checkpoint, so that a run that counts as finished has all of its results.
         for hook in runner.hooks if self.finished else ():
@@ -194,6 +198,7 @@ class FloatValLoop(ValLoop):
         others = {key: float(value) for key, value in figures.items() if key not in own and isinstance(value, Real)}
         if state.history:
             state.record_scores(runner.epoch, state.evaluation.metrics, others)
+            state.sizes = sizes_seen(state.evaluation, self.dataloader.dataset, runner.cfg.get("object_metres"))
             state.validated_weights = {name: value.clone() for name, value in runner.detector.state_dict().items()}
         runner.call_hook("after_val_epoch", metrics=figures)
         runner.call_hook("after_val")

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from mmfloat.datasets.sampling.mosaic import USUAL_PLAIN_EPOCHS
+from mmfloat.engine.scaling import AUTO
 
 _ON_VARIED = {
     "transpose": ("CanvasTranspose", "prob"),
@@ -30,6 +31,8 @@ def current_settings(checkpoint: dict[str, Any]) -> dict[str, Any]:
     settings = copy.deepcopy(checkpoint["settings"])
     if checkpoint["format_version"] > 2:
         return settings
+    if settings.get("tile_scale") == 1:  # as the recipes had it
+        settings["tile_scale"] = AUTO
     epochs = settings.pop("epochs")
     settings["train_cfg"] = {"max_epochs": epochs, "minutes": settings.pop("minutes", None)}
     loader, wrapper = settings["train_dataloader"], settings["optim_wrapper"]

@@ -34,10 +34,10 @@ def _config_of(info: ModelInfo, imports: Sequence[str] = ()) -> str:
 
 
 def _as_stock(weights: dict[str, torch.Tensor], info: ModelInfo, file: str) -> dict[str, Any]:
-    origin = {"file": file, "class_count": len(info.classes), "img_scale": info.img_scale}
+    origin = {"file": file, "class_count": len(info.classes), "scales": asdict(info.scales())}
     origin["data_preprocessor"] = info.architecture.get("data_preprocessor")
     state: Any = OrderedDict(weights)
-    state._metadata = {"": {ORIGIN_KEY: origin | {"tiling": asdict(info.tiling())}}}
+    state._metadata = {"": {ORIGIN_KEY: origin}}
     meta = {"dataset_meta": dataset_meta(info.classes), "cfg": _config_of(info), METADATA_KEY: info.to_json()}
     return {"state_dict": state, "meta": meta}
 

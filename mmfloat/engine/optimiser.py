@@ -105,4 +105,6 @@ class SummingOptimWrapper(OptimWrapper):
             self.optimizer.step()
         now = torch.cat(self._statistics)
         self._sound_statistics = torch.where(now.isfinite(), now, self._sound_statistics)
-        torch._foreach_copy_(self._statistics, self._sound_statistics.split([len(part) for part in self._statistics]))
+        torch.split_with_sizes_copy(
+            self._sound_statistics, [len(part) for part in self._statistics], out=self._statistics
+        )

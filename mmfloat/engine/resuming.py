@@ -90,4 +90,5 @@ def restore(runner: "FloatRunner", checkpoint: dict[str, Any], path: Path) -> No
     meta, state = checkpoint["meta"], runner.state
     runner.train_loop.start_at(meta["epoch"], meta["iter"], meta["stopped"])
     state.history, state.scores = checkpoint["history"], checkpoint.get("scores", {})
+    state.sizes = checkpoint["model"].get("sizes", {})
     state.started -= meta.get("seconds", 0)

@@ -5,6 +5,7 @@ import logging
 import uuid
 from collections.abc import Collection
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +33,7 @@ from mmfloat.engine.loops import FloatTrainLoop, FloatValLoop
 from mmfloat.engine.optimiser import SummingOptimWrapper
 from mmfloat.engine.parameter_groups import RunSize, build_for_run
 from mmfloat.engine.run_data import data_for_scoring
+from mmfloat.engine.scaling import AUTO, describe_scales, long_sides_as_detected, long_sides_by_labels
 from mmfloat.engine.start import Start
 from mmfloat.engine.state import RunState
 from mmfloat.engine.time_budget import epochs_within
@@ -43,8 +45,7 @@ from mmfloat.inference.model_info import ModelInfo, model_path
 from mmfloat.inference.torch_files import write_checkpoint
 from mmfloat.models.build import build_detector, for_inference, load_weights, with_classes
 from mmfloat.models.detector import FloatDetector
-from mmfloat.ops.views import TILE_ABOVE, Tiling
-from mmfloat.upstream.ranks import join_process_group, wrap_for_ranks
+from mmfloat.upstream.ranks import use_device, wrap_for_ranks
 
 _PASSED_ON = ("log_level", "log_processor", "visualizer", "env_cfg", "launcher", "randomness")
 _FOR_TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "auto_scale_lr")
@@ -65,7 +66,8 @@ class FloatRunner(Runner):
 
     def __init__(self, cfg: Config, start: Start, training: bool) -> None:
         self.start, self.data, self.state, self.may_overwrite = start, start.data, RunState(), False
-        join_process_group(cfg.get("launcher", "none"))
+        self._has_folder = False
+        use_device(cfg.get("device", "auto"), cfg.get("launcher", "none"))
         hardware.reuse_freed_memory()
         cfg.model = with_classes(cfg.model, len(self.data.classes))
         default_hooks, custom_hooks = choose_hooks(cfg, training)
@@ -111,8 +113,6 @@ class FloatRunner(Runner):
         """A runner to `val()` trained weights, at the scales they were trained for unless those are `overridden`."""
         cfg, (weights, info) = resolved(cfg), read_model(model_file)
         cfg.img_scale = cfg.img_scale if "img_scale" in overridden else info.img_scale
-        if "tile_scale" not in overridden:
-            cfg.tile_scale = cfg.get("tile_scale") and info.tile_scale
         if "val_dataloader.dataset.split" not in overridden:
             cfg.val_dataloader.dataset.split = cfg.test_dataloader.dataset.get(
                 "split", cfg.val_dataloader.dataset.split
@@ -123,7 +123,10 @@ class FloatRunner(Runner):
         cfg.val_evaluator = cfg.get("test_evaluator") or cfg.val_evaluator
         runner = cls(cfg, Start(data_for_scoring(cfg, info, model_file)), training=False)
         load_weights(runner.detector, weights, model_file)
-        own_metric(runner.val_evaluator).fallback_threshold = info.score_threshold
+        if cfg.get("tile_scale") and "tile_scale" not in overridden:
+            images = runner.data.split(cfg.val_dataloader.dataset.split)
+            runner.long_sides = long_sides_as_detected(images, runner.detector, replace(info, img_scale=cfg.img_scale))
+        own_metric(runner.val_evaluator).model_threshold = info.score_threshold
         return runner
 
     @property
@@ -139,16 +142,32 @@ class FloatRunner(Runner):
         return run_identity(self.cfg, data_digest(self.data))
 
     @cached_property
-    def _large_images(self) -> int:
-        return sum(Tiling().applies_to((image.width, image.height), self.cfg.img_scale) for image in self.data.images)
+    def long_sides(self) -> dict[str, int]:
+        """By path, what each image is resized to."""
+        return long_sides_by_labels(self.data, self.cfg.img_scale, self.cfg.get("tile_scale"))
+
+    @cached_property
+    def _finest_scale(self) -> float | None:
+        """None if the config shows images whole whose objects ask for another scale, since the model knows no other."""
+        tile_scale = self.cfg.get("tile_scale")
+        if tile_scale and tile_scale != AUTO:
+            return tile_scale
+        return (
+            1.0 if tile_scale or self.long_sides == long_sides_by_labels(self.data, self.cfg.img_scale, AUTO) else None
+        )
 
     def model_info(self) -> ModelInfo:
-        """With the threshold of the latest validation."""
-        architecture, threshold = plain(self.cfg.model), self.state.scores.get("last", {}).get("score_threshold")
-        tile_scale = self.cfg.get("tile_scale") or (None if self._large_images else 1.0)
-        classes, (first, *others) = list(self.data.classes), self.start.held_out
+        """With the threshold and the sizes of the latest validation."""
+        first, *others = self.start.held_out
         return ModelInfo(
-            for_inference(architecture), classes, self.cfg.img_scale, threshold, first, tile_scale, None, others
+            for_inference(plain(self.cfg.model)),
+            list(self.data.classes),
+            self.cfg.img_scale,
+            self.state.scores.get("last", {}).get("score_threshold"),
+            held_out=first,
+            tile_scale=self._finest_scale,
+            others_held_out=others,
+            sizes=self.state.sizes,
         )
 
     def train(self) -> Any:
@@ -211,8 +230,8 @@ class FloatRunner(Runner):
 
     def build_dataloader(self, dataloader: dict, seed: int, diff_rank_seed: bool = False) -> Any:
         if dataloader is self._train_dataloader:
-            return loaders.train_batches(self.cfg, self.data, seed)
-        self._frames = loaders.frame_batches(self.cfg, self.data)
+            return loaders.train_batches(self.cfg, self.data, self.long_sides, seed)
+        self._frames = loaders.frame_batches(self.cfg, self.data, self.long_sides)
         return self._frames
 
     def build_evaluator(self, evaluator: Any) -> Any:
@@ -268,29 +287,42 @@ class FloatRunner(Runner):
             f"{type(wrapper.optimizer).__name__} every {self.state.batches_per_update}, "
             f"{precision} on {self.world_size} x {batches.device.type}"
         )
-        if self._large_images and self.cfg.get("tile_scale"):
-            self.logger.info(
-                f"{self._large_images} images are over {TILE_ABOVE} times the input of {self.cfg.img_scale} px. "
-                f"They are learnt at scale {self.cfg.tile_scale:g} and scored in tiles; see --tile-scale, --no-tile."
-            )
+        for line in describe_scales(self.data.images, self.long_sides, self.cfg.img_scale):
+            self.logger.info(line)
 
     def _prepare_data_and_folder(self) -> None:
-        batches, (held_out, *others) = self.train_dataloader, self.start.held_out
+        batches, folder = self.train_dataloader, Path(self.work_dir)
         if not self.train_loop.finished:
             self.logger.info(batches.prepare(barrier))
             # A damaged validation image should not wait until the first validation to stop the run.
-            FrameCache(self.val_dataloader.dataset.images, self.cfg.img_scale, budget=0).check(batches.num_workers)
-        if is_main_process():
-            work_dir.prepare(Path(self.work_dir), self.start.resume_from)
-            if held_out or any(others):
-                record = Path(self.work_dir, work_dir.SPLIT)
-                names = list(dict.fromkeys(map(self.data.name_of, batches.dataset.images)))
-                write_json(record, {"train": names, **held_out} | ({"others": others} if others else {}))
-                self.logger.info(f"The data has no 'val' split, so one was made. It is recorded in {record}.")
+            FrameCache(self.val_dataloader.dataset.images, self.long_sides, budget=0).check(batches.num_workers)
+        if any(self.start.held_out):
+            self.logger.info(
+                f"The data has no 'val' split, so one was made. It is recorded in {folder / work_dir.SPLIT}."
+            )
+        if self.train_loop.finished or not work_dir.results_in(folder):
+            self.claim_folder()
+
+    @master_only
+    def claim_folder(self) -> None:
+        """Before this run's first result is written, and where another run's are, no sooner."""
+        if self._has_folder:
+            return
+        self._has_folder, (held_out, *others) = True, self.start.held_out
+        work_dir.prepare(Path(self.work_dir), self.start.resume_from)
+        if held_out or any(others):
+            names = list(dict.fromkeys(map(self.data.name_of, self.train_dataloader.dataset.images)))
+            record = {"train": names, **held_out} | ({"others": others} if others else {})
+            write_json(Path(self.work_dir, work_dir.SPLIT), record)
+
+    @master_only
+    def drop_replaced_results(self) -> None:
+        work_dir.drop_replaced(Path(self.work_dir))
 
     @master_only
     def save_checkpoint(self, out_dir: str, filename: str, *stock: Any, **stock_options: Any) -> None:
         """Whole and in mmfloat's format, whatever a hook's options, so that any of them can be resumed."""
+        self.claim_folder()
         Path(out_dir).mkdir(parents=True, exist_ok=True)
         write_checkpoint(Path(out_dir, filename), resuming.checkpoint_of(self))
 

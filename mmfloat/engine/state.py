@@ -39,6 +39,7 @@ class RunState:
     epoch_losses: LossMeans = field(default_factory=LossMeans)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row of figures for each epoch
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # under 'last' and 'best', each with its `epoch`
+    sizes: dict[str, Any] = field(default_factory=dict)  # as in `ModelInfo`
     # Of the latest validation in this process. The weights are as it saw them, so averaged by whichever hook does that.
     evaluation: Evaluation | None = None
     validated_weights: dict[str, Tensor] = field(default_factory=dict)

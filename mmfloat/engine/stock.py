@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config
+from mmengine.device import get_device
 from mmengine.dist import barrier, is_main_process
 from mmengine.registry import RUNNERS, init_default_scope
 from mmengine.runner import Runner
@@ -22,7 +22,7 @@ from mmfloat.inference.torch_files import weights_in
 from mmfloat.media.drawing import dataset_meta
 from mmfloat.models.build import components, refuse_unfit, with_classes
 from mmfloat.ops.placement import SIZE_STEP, round_up
-from mmfloat.upstream.ranks import adapt_to_cpu_ranks, join_process_group
+from mmfloat.upstream.ranks import adapt_to_cpu_ranks, use_device
 
 # Settings of mmfloat's runner that the stock one has nothing like, and the options that set them.
 _OWN_ONLY = {"train_cfg.minutes": "--minutes", "train_cfg.compile": "--compile", "tile_scale": "--tile-scale"}
@@ -102,7 +102,7 @@ def stock_settings(cfg: Config, options: Mapping[str, Any], flags: Mapping[str, 
     cfg.merge_from_dict(dict(options))
     cfg.work_dir = flags.pop("work_dir", cfg.get("work_dir") or str(Path("work_dirs", Path(cfg.filename).stem)))
     cfg.launcher = flags.pop("launcher", cfg.get("launcher", "none"))
-    join_process_group(cfg.launcher)
+    use_device(flags.pop("device", "auto"), cfg.launcher)
     adapt_to_cpu_ranks(cfg)
 
     split = flags.pop("val_dataloader.dataset.split", None)
@@ -114,7 +114,7 @@ def stock_settings(cfg: Config, options: Mapping[str, Any], flags: Mapping[str, 
     if "train_cfg.max_epochs" in flags:
         _set_epochs(cfg, flags.pop("train_cfg.max_epochs"))
     if (amp := flags.pop("optim_wrapper.mixed_precision", None)) is not None:
-        if amp and not torch.cuda.is_available():
+        if amp and get_device() != "cuda":
             raise UserError("With a stock config, --amp needs a GPU.")
         cfg.optim_wrapper.type = "AmpOptimWrapper" if amp else "OptimWrapper"
     if "train_dataloader.batch_size" in flags and lookup(cfg, "optim_wrapper.optimizer.batch_size_per_gpu"):

@@ -15,8 +15,8 @@ def evaluate_by_source(
     classes: Sequence[str],
     detections: Sequence[Detections],
     protocol: str,
-    max_detections: int,
-    fallback_threshold: float | None,
+    max_detections: int | None,
+    model_threshold: float | None,
 ) -> Evaluation:
     """As `evaluate`, with `per_source` if there are several. Each one's `detections` are at the common threshold.
 
@@ -25,7 +25,7 @@ def evaluate_by_source(
 
     def scored(rows: Sequence[int]) -> Evaluation:
         chosen = [images[row] for row in rows], classes, [detections[row] for row in rows]
-        return evaluate(*chosen, protocol, max_detections, fallback_threshold)
+        return evaluate(*chosen, protocol, max_detections, model_threshold)
 
     tight = [row for row, image in enumerate(images) if not image.source.loose_boxes]
     together = scored(tight if any(len(images[row].labels) for row in tight) else range(len(images)))

@@ -12,7 +12,7 @@ from mmyolo.registry import METRICS
 
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.evaluation.by_source import evaluate_by_source
-from mmfloat.evaluation.scoring import MAX_DETECTIONS, Evaluation, check_protocol
+from mmfloat.evaluation.scoring import Evaluation, check_protocol
 from mmfloat.ops.detections import Detections
 
 
@@ -23,7 +23,7 @@ def _array(values: Any) -> np.ndarray:
 
 @METRICS.register_module()
 class FloatMetric(BaseMetric):
-    """Scores by a `protocol`, 'coco' or 'paper', with at most `max_detections` in an image.
+    """Scores by a `protocol`, 'coco' or 'paper', with at most `max_detections` in an image if that is given.
 
     It takes labels from the samples and names from the data set, so that the two cannot disagree. Hooks get its
     figures as plain numbers, with `mAP` first; `evaluation` has all of them.
@@ -32,11 +32,11 @@ class FloatMetric(BaseMetric):
     default_prefix = ""
     results: list
 
-    def __init__(self, protocol: str = "coco", max_detections: int = MAX_DETECTIONS) -> None:
+    def __init__(self, protocol: str = "coco", max_detections: int | None = None) -> None:
         super().__init__()
         check_protocol(protocol)
         self.protocol, self.max_detections = protocol, max_detections
-        self.fallback_threshold: float | None = None
+        self.model_threshold: float | None = None
         self._latest: Evaluation | None = None
 
     @property
@@ -69,7 +69,7 @@ class FloatMetric(BaseMetric):
             detections,
             self.protocol,
             self.max_detections,
-            self.fallback_threshold,
+            self.model_threshold,
         )
         return self.figures()
 

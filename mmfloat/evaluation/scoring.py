@@ -19,9 +19,12 @@ from mmfloat.evaluation.matching import (
     match_paper,
 )
 from mmfloat.ops.detections import Detections
+from mmfloat.ops.nms import best_of_each_object
 
 PROTOCOLS = {"coco": (match_coco, curves.coco_curve), "paper": (match_paper, curves.paper_curve)}
 MAX_DETECTIONS = 300
+# A cap that changes mAP or mAP50 by less than this changes nothing.
+NOTICEABLE = 0.002
 _AT_75 = 5
 # The overall figure that each per-class figure is averaged into.
 _OVERALL = {"AP": "mAP", "AP50": "mAP50", "AP75": "mAP75"} | {f"AP_{band}": f"mAP_{band}" for band in SIZE_BANDS}
@@ -87,18 +90,60 @@ def evaluate(
     classes: Sequence[str],
     detections: Sequence[Detections],
     protocol: str = "coco",
-    max_detections: int = MAX_DETECTIONS,
-    fallback_threshold: float | None = None,
+    max_detections: int | None = None,
+    model_threshold: float | None = None,
 ) -> Evaluation:
     """Figures are fractions, averaged over the classes that have objects; the other classes' are None.
 
-    Without any objects there is no best F1, and false alarms are counted at `fallback_threshold`.
+    The usual cap on detections is lifted where it would change the score, and `max_detections` is one that stays.
+    Either way `cap` then has both scores, and the threshold is that of all detections. Without any objects there is no
+    best F1, and false alarms are counted at `model_threshold`.
     """
     check_protocol(protocol)
-    match, integrate = PROTOCOLS[protocol]
-    truth, found = Boxes.of_labels(images), Boxes.of_detections(detections)
+    truth, found, limit = Boxes.of_labels(images), Boxes.of_detections(detections), max_detections or MAX_DETECTIONS
+    whole = _evaluated(images, classes, truth, found, protocol, model_threshold)
     # COCO caps each class of an image, the paper's evaluator the image as a whole.
-    found = _capped(found, found.images * len(classes) + found.labels * (protocol == "coco"), max_detections)
+    kept = _capped(found, found.images * len(classes) + found.labels * (protocol == "coco"), limit)
+    if len(kept) == len(found) or not whole.metrics["objects"]:
+        return whole
+    capped = _evaluated(images, classes, truth, kept, protocol, whole.metrics["score_threshold"], keeps_threshold=True)
+    scores = [{key: each.metrics[key] for key in ("mAP", "mAP50")} for each in (capped, whole)]
+    hides_counts = (found.scores >= whole.metrics["score_threshold"]).sum() > (
+        kept.scores >= whole.metrics["score_threshold"]
+    ).sum()
+    if not hides_counts and all(abs(scores[0][key] - scores[1][key]) < NOTICEABLE for key in scores[0]):
+        return capped
+    chosen = capped if max_detections else whole
+    cap = {"max_detections": limit, "applied": chosen is capped, "with": scores[0], "without": scores[1]}
+    return replace(chosen, metrics=chosen.metrics | {"cap": cap})
+
+
+def counted_at(evaluation: Evaluation, threshold: float, same_object_iou: float) -> dict[str, Any]:
+    """What a survey gets: the figures of the rows that `detect` would write, of all classes together, at IoU 0.5."""
+    found = evaluation.found[evaluation.found.scores > threshold]
+    per_image = (found[found.rows_of(image)] for image in range(len(evaluation.images)))
+    rows = [best_of_each_object(Detections(x.boxes, x.scores, x.labels), same_object_iou) for x in per_image]
+    outcome = match_coco(evaluation.truth, Boxes.of_detections(rows), len(evaluation.classes))[0]
+    hits, count, objects = int((outcome >= 0).sum()), int((outcome != UNSCORED).sum()), evaluation.metrics["objects"]
+    return {
+        "score_threshold": threshold,
+        "detections": count,
+        "precision": hits / count if count else None,
+        "miss_rate": 1 - hits / objects if objects else None,
+        "count_error": count / objects - 1 if objects else None,
+    }
+
+
+def _evaluated(
+    images: Sequence[LabelledImage],
+    classes: Sequence[str],
+    truth: Boxes,
+    found: Boxes,
+    protocol: str,
+    threshold: float | None,
+    keeps_threshold: bool = False,
+) -> Evaluation:
+    match, integrate = PROTOCOLS[protocol]
     outcome = match(truth, found, len(classes))
     objects = np.bincount(truth.labels[~truth.ignored], minlength=len(classes))
     best_first = np.argsort(-found.scores, kind="stable")
@@ -128,9 +173,9 @@ def evaluate(
         for band, value in zip(SIZE_BANDS, by_size[:, label].tolist(), strict=True):
             figures[f"AP_{band}"] = None if np.isnan(value) else value
 
-    threshold = fallback_threshold
     if by_score:
         point = curves.best_point(np.mean([values[2] for values in by_score.values()], axis=0))
+        point = int(curves.SCORE_POINTS.searchsorted(threshold or 0)) if keeps_threshold else point
         threshold = float(curves.SCORE_POINTS[point])
         for name, values in by_score.items():
             at_precision, at_recall, f1 = values[:, point].tolist()

@@ -41,6 +41,18 @@ def metrics_table(metrics: dict[str, Any]) -> str:
             f"P, R, F1 and miss are at the best-F1 score, {fraction(metrics['score_threshold'])}; "
             "the miss floor counts every detection."
         )
+    if cap := metrics.get("cap"):
+        word, other = ("Without", cap["without"]) if cap["applied"] else ("With", cap["with"])
+        lines.append(
+            f"A cap of {cap['max_detections']} detections an image {'lowers' if cap['applied'] else 'was lifted for'} "
+            f"these figures. {word} it, mAP50-95 is {fraction(other['mAP'])} and mAP50 {fraction(other['mAP50'])}."
+        )
+    if (counted := metrics.get("at_threshold")) and metrics["objects"]:
+        lines.append(
+            f"As detect counts, at score {counted['score_threshold']:.3f}: precision {fraction(counted['precision'])}, "
+            f"miss rate {fraction(counted['miss_rate'])}, and {counted['detections']} detections for "
+            f"{metrics['objects']} objects ({counted['count_error']:+.1%})."
+        )
     if metrics["empty_images"]:
         lines.append(
             f"False alarms per image without objects: {metrics['false_alarms_per_empty_image']:.2f} "

@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import statistics
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,9 +12,11 @@ from typing import Any, NamedTuple
 from lxml import etree
 from PIL.ExifTags import GPS, IFD, Base
 
-from mmfloat.media.images import header_of, opened
+from mmfloat.media.images import ImageError, header_of, opened
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
+# In degrees and metres. Nearer the horizon the scale differs across a photo, and lower down the bank's height matters.
+LOOKS_DOWN, MIN_FLYING_HEIGHT = -60, 5
 _DJI = "http://www.dji.com/drone-dji/1.0/"
 # GPSAltitude is left out: it is above the sea or the ellipsoid, and often tens of metres off.
 _FROM_DJI = {
@@ -110,3 +114,14 @@ def read_tags(path: str) -> Tags:
     if time and (fraction := str(camera.get(Base.SubsecTimeOriginal)).strip("\0 ")).isdecimal():
         time += timedelta(seconds=float(f"0.{fraction}"))
     return Tags(header.upright_wh, time, {key: value for key, value in values.items() if value is not None})
+
+
+def ground_resolution(paths: Sequence[str]) -> float | None:
+    """The photos' median metres a pixel, if most look down and their tags say from where."""
+    found = []
+    for path in paths:
+        with suppress(ImageError):
+            pose = read_tags(path).recorded
+            if pose.get("height", 0) > MIN_FLYING_HEIGHT and pose.get("pitch", 0) <= LOOKS_DOWN and "focal_px" in pose:
+                found.append(pose["height"] / math.sin(math.radians(-pose["pitch"])) / pose["focal_px"])
+    return statistics.median(found) if 2 * len(found) > len(paths) else None

@@ -1,14 +1,17 @@
 """A trained network as an ONNX graph that takes canvases of any size."""
 
 import io
+import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from torch.export import Dim
 
 from mmfloat.datasets.scenes import generate_scene
 from mmfloat.errors import UnknownPartError
@@ -19,6 +22,7 @@ from mmfloat.inference.model_file import load_model
 from mmfloat.inference.model_info import FLOAT_GRAPH, read_graph
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.boxes import sides
+from mmfloat.threads import without_cycle_collection
 
 OPSET = 18
 COMPARED_CELLS = 100
@@ -30,24 +34,28 @@ def sample_canvas(size_wh: tuple[int, int], seed: int = 0) -> np.ndarray:
     return np.array(generate_scene(np.random.default_rng(seed), size_wh, (12, 40))[0])
 
 
-def to_onnx(detector: Any, sparse: bool, for_int8: bool = False) -> onnx.ModelProto:
+def to_onnx(detector: Any, sparse: bool, for_int8: bool = False, batches: bool = False) -> onnx.ModelProto:
     """With `sparse`, a head that can do so takes a `floor` and works out only the boxes that score above it.
 
-    Raises NotImplementedError for a network that has no faithful graph.
+    Without `batches` it takes one canvas, which converts faster. Raises NotImplementedError for a network that has no
+    faithful graph.
     """
-    dense = _traced(detector, False, for_int8)
-    # At another size than it was traced at, since tracing silently fixes any size that a block reads as a number.
-    graph_backend = OnnxRuntimeBackend(dense.SerializeToString(), "float32", 1)
+    graph = _exported(
+        DeployedDetector(detector, for_int8).cpu(), sparse and hasattr(detector.bbox_head, "decode_above"), batches
+    )
     try:
+        graph_backend = OnnxRuntimeBackend(graph.SerializeToString(), "float32", 1)
         problem = mismatch(TorchBackend(detector), graph_backend, [sample_canvas((160, 128))])
     except Exception as error:  # ONNX Runtime's errors have no common base
         problem = str(error)
     if problem:
         raise NotImplementedError(f"This network's ONNX graph is not faithful: {problem}.")
-    return _traced(detector, True, for_int8) if sparse and hasattr(detector.bbox_head, "decode_above") else dense
+    return graph
 
 
-def float_graph(path: Path, sparse: bool, for_int8: bool = False) -> tuple[onnx.ModelProto, Backend]:
+def float_graph(
+    path: Path, sparse: bool, for_int8: bool = False, batches: bool = False
+) -> tuple[onnx.ModelProto, Backend]:
     """A model file's graph, and what it must agree with. Without the code of its parts, it is the stored one."""
     try:
         detector = load_model(path)[0]
@@ -55,33 +63,37 @@ def float_graph(path: Path, sparse: bool, for_int8: bool = False) -> tuple[onnx.
         if not (stored := read_graph(path, FLOAT_GRAPH)):
             raise
         return onnx.load_from_string(stored), OnnxRuntimeBackend(stored, "float32", 1)
-    return to_onnx(detector, sparse, for_int8), TorchBackend(detector)
+    return to_onnx(detector, sparse, for_int8, batches), TorchBackend(detector)
 
 
-def _traced(detector: Any, sparse: bool, for_int8: bool = False) -> onnx.ModelProto:
-    inputs = {"canvases": torch.zeros(1, 64, 96, 3, dtype=torch.uint8)} | ({"floor": torch.zeros(1)} if sparse else {})
-    batch = {} if sparse else {0: "batch"}
-    axes = {"canvases": batch | {1: "height", 2: "width"}} | {
-        name: batch | {1: "cells"} for name in ("boxes", "scores")
-    }
-    file: Any = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the comparison checks what the tracer warns of
+def _exported(network: DeployedDetector, sparse: bool, batches: bool) -> onnx.ModelProto:
+    inputs = {"canvases": torch.zeros(1 + batches, 128, 192, 3, dtype=torch.uint8)}
+    inputs |= {"floor": torch.zeros(1)} if sparse else {}
+    axes = ({0: "batch"} if batches else {}) | {1: "height", 2: "width"}
+    shapes = [dict.fromkeys(axes, Dim.DYNAMIC), None][: len(inputs)]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(), without_cycle_collection(), torch.no_grad(), redirect_stderr(io.StringIO()):
+        warnings.simplefilter("ignore")  # the comparison checks what the exporter warns of
         try:
-            # The TorchScript exporter takes a second where torch.export takes tens.
-            torch.onnx.export(
-                DeployedDetector(detector, for_int8).cpu(),
-                tuple(inputs.values()),
-                file,
-                dynamo=False,
-                input_names=list(inputs),
-                output_names=["boxes", "scores"],
-                dynamic_axes=axes,
-                opset_version=OPSET,
-            )
-        except RuntimeError as error:
-            raise NotImplementedError(f"This network has no ONNX graph: {str(error).splitlines()[0][:300]}.") from error
-    return onnx.load_from_string(file.getvalue())
+            program = torch.export.export(network, tuple(inputs.values()), dynamic_shapes=shapes, strict=False)
+            names: dict[str, Any] = {"input_names": list(inputs), "output_names": ["boxes", "scores"]}
+            converted: Any = torch.onnx.export(program, opset_version=OPSET, verbose=False, **names)
+        except Exception as error:  # nor have the exporter's, which runs a user's own blocks too
+            raise NotImplementedError(f"This network has no ONNX graph: {str(error).strip()[:300]}.") from error
+    return _tidied(converted.model_proto, axes)
+
+
+def _tidied(model: onnx.ModelProto, input_axes: dict[int, str]) -> onnx.ModelProto:
+    """With plain names for its axes, and without the exporter's notes, which hold this machine's paths."""
+    graph = model.graph
+    output_axes = {axis: name for axis, name in input_axes.items() if not axis} | {1: "cells"}
+    for port, axes in ((graph.input[0], input_axes), *((output, output_axes) for output in graph.output)):
+        for axis, name in axes.items():
+            port.type.tensor_type.shape.dim[axis].dim_param = name
+    graph.ClearField("value_info")
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+    return model
 
 
 def mismatch(reference: Backend, other: Backend, canvases: Sequence[np.ndarray]) -> str | None:

@@ -1,24 +1,25 @@
 """The detector that Python programs call."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
 from mmfloat.inference.model_info import model_path
-from mmfloat.inference.pipeline import Pipeline
+from mmfloat.inference.pipeline import Pipeline, with_size
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, pixels_of
-from mmfloat.media.sources import find_sources, frames_of
+from mmfloat.media.sources import Source, find_sources
 from mmfloat.ops.detections import Detections
-from mmfloat.ops.postprocessing import Postprocessing
+from mmfloat.ops.postprocessing import MAX_DETECTIONS
+from mmfloat.ops.scales import NOTHING_SEEN, Scale
 from mmfloat.threads import available_threads
 
-# For a model that was never validated.
-FALLBACK_THRESHOLD = 0.25
-MAX_DETECTIONS = 100_000
 MAX_TILE_SCALE = 4
 
 
@@ -26,7 +27,7 @@ class Detector:
     """`Detector(model)(image)` gives `boxes` in the upright image's pixels, `scores`, and `labels` into `classes`.
 
     `model` is a model file, a checkpoint, an export or 'fast'; by default, the shipped one. The score threshold and
-    the tiling are the model's own unless given.
+    the scale are the model's own unless given.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Detector:
         tile_scale: float | None = None,
         backend: str = "auto",
         precision: str = "auto",
+        device: str = "auto",
         threads: int | None = None,
         max_detections: int = MAX_DETECTIONS,
     ) -> None:
@@ -45,28 +47,46 @@ class Detector:
             raise UserError(f"The score threshold must be from 0 to 1, not {score_threshold}.")
         if tile_scale is not None and not 0 < tile_scale <= MAX_TILE_SCALE:
             raise UserError(f"The tile scale must be above 0 and at most {MAX_TILE_SCALE}, not {tile_scale}.")
+        if max_detections < 1:
+            raise UserError(f"max_detections must be at least 1, not {max_detections}.")
         if tile is False and tile_scale is not None:
             raise UserError("A tile scale has no effect with tiling off. Give only one of them.")
         self.path, threads = model_path(model), threads or available_threads()
-        runtime, self.info = open_model(self.path, backend, precision, threads)
+        runtime, self.info = open_model(self.path, backend, precision, threads, device)
         self.classes = self.info.classes
 
-        postprocessing = Postprocessing.from_test_cfg(self.info.architecture["test_cfg"])
-        if score_threshold is None:
-            score_threshold = FALLBACK_THRESHOLD if self.info.score_threshold is None else self.info.score_threshold
+        scoring = Pipeline.for_scoring(runtime, self.info)
+        # As validation runs it: down to the lowest scores, and with several classes for a box.
+        self.scoring = replace(scoring, scales=self.info.scales(tile, tile_scale), threads=threads)
+        wanted = self.info.threshold if score_threshold is None else score_threshold
         # Below the score that validation stops at, nearly every cell would count.
-        self.score_threshold = max(score_threshold, postprocessing.score_thr)
-        postprocessing = replace(postprocessing, score_thr=self.score_threshold, max_per_img=max_detections)
-        self.pipeline = Pipeline(
-            runtime, self.info.img_scale, self.info.tiling(tile, tile_scale), postprocessing, threads
+        self.score_threshold = max(wanted, scoring.postprocessing.score_thr)
+        postprocessing = replace(
+            scoring.postprocessing,
+            score_thr=self.score_threshold,
+            max_per_img=max_detections,
+            limit=max_detections,
+            one_per_object=True,
         )
+        self.pipeline = replace(self.scoring, postprocessing=postprocessing)
+        self._array_scales: dict[tuple[int, ...], Scale] = {}
+        self._array_calls: Counter[tuple[int, ...]] = Counter()
+
+    def _with_array_scale(self, pixels: np.ndarray) -> Frame:
+        """Arrays of one size are one source. Until one shows objects, it looks again after ever more calls."""
+        frame, shape = with_size(Frame("The image", pixels=pixels)), pixels.shape
+        self._array_calls[shape] += 1
+        known = self._array_scales.get(shape)
+        if not known or (known.reason == NOTHING_SEEN and self._array_calls[shape].bit_count() == 1):
+            self._array_scales[shape] = self.pipeline.chooser().choose(frame)
+        return replace(frame, scale=self._array_scales[shape])
 
     def __call__(self, image: Any) -> Detections:
         """`image` is a photo's path, a PIL image, or an RGB array or tensor."""
         if isinstance(image, str | os.PathLike):
-            frame = Frame(os.fspath(image), os.fspath(image))
+            frame = self.pipeline.chooser()(with_size(Frame(os.fspath(image), os.fspath(image))))
         else:
-            frame = Frame("The image", pixels=pixels_of(image))
+            frame = self._with_array_scale(pixels_of(image))
         (frame,) = self.pipeline.run([frame])
         if frame.error:
             raise ImageError(frame.name, frame.error)
@@ -74,9 +94,12 @@ class Detector:
 
     def stream(self, *sources: str | os.PathLike, every: int = 1) -> Iterator[Frame]:
         """Every photo and video frame of files, folders and globs, each with its `detections` or an `error`."""
+        return self.search(find_sources(sources), every)
+
+    def search(self, sources: Sequence[Source], every: int = 1) -> Iterator[Frame]:
         if every < 1:
             raise UserError(f"'every' must be at least 1, not {every}.")
-        return self.pipeline.run(frames_of(find_sources(sources), every))
+        return self.pipeline.run(self.pipeline.frames_with_scales(sources, every))
 
     def describe(self) -> str:
         return f"{self.pipeline.backend.name} in {self.pipeline.backend.precision}"

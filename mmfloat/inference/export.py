@@ -8,11 +8,12 @@ from pathlib import Path
 import onnx
 
 from mmfloat.errors import UserError
-from mmfloat.files import replacing
-from mmfloat.inference.backends.choice import open_model
+from mmfloat.files import replacing_all
+from mmfloat.inference.backends.choice import on_cpu
 from mmfloat.inference.backends.openvino import core
 from mmfloat.inference.conversion import float_graph, mismatch, sample_canvas
 from mmfloat.inference.model_info import METADATA_KEY, read_info
+from mmfloat.inference.pipeline import Pipeline
 from mmfloat.inference.quantisation import calibration_canvases, quantised
 from mmfloat.inference.runtimes import import_runtime
 from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, round_up
@@ -35,13 +36,24 @@ def export_model(model: Path, out: Path, images: Sequence[str] = (), int8: bool 
         raise UserError("int8 is calibrated on your own photos. Give some with --images.")
     info = read_info(model)
     try:
-        graph, reference = float_graph(model, sparse=False, for_int8=int8)
+        graph, reference = float_graph(model, sparse=False, for_int8=int8, batches=True)
     except NotImplementedError as error:
         raise UserError(f"{model} cannot be exported. {error}") from error
     scene_wh = info.img_scale, round_up(info.img_scale * 9 / 16)
-    canvases = calibration_canvases(images, info) if images else [sample_canvas(scene_wh, seed) for seed in range(2)]
+    scenes = [] if images else [sample_canvas(scene_wh, seed) for seed in range(2)]
+    canvases = scenes or calibration_canvases(images, Pipeline.for_scoring(reference, info))
     graph = quantised(graph, canvases) if int8 else graph
-    description = replace(info, int8={"used": True} if int8 else None).to_json()
+
+    # An .onnx file may run on either back end, and in int8 they do not always agree.
+    runtimes = ["openvino"] if out.suffix != ".onnx" else ["onnxruntime", "openvino"][: 1 + int8]
+    compared, problems = canvases[:: -(-len(canvases) // COMPARED_IMAGES)], {}
+    for name in runtimes:
+        exported = on_cpu(graph.SerializeToString(), name, "int8" if int8 else "float32", available_threads())
+        if problem := mismatch(reference, exported, compared):
+            problems[name] = problem
+    if runtimes[0] in problems:
+        raise UserError(f"Nothing was written, since the export does not match {model}: {problems[runtimes[0]]}.")
+    description = replace(info, int8={"used": True, "mismatches": problems} if int8 else None).to_json()
     usage = _USAGE.format(img_scale=info.img_scale)
 
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -55,13 +67,8 @@ def export_model(model: Path, out: Path, images: Sequence[str] = (), int8: bool 
             converted.set_rt_info(description, METADATA_KEY)
             converted.set_rt_info(usage, "usage")
             import_runtime("openvino").save_model(converted, draft, compress_to_fp16=False)
-        runtime = "onnxruntime" if out.suffix == ".onnx" else "openvino"
-        exported = open_model(draft, runtime, "float32", available_threads())[0]
-        if problem := mismatch(reference, exported, canvases[:: -(-len(canvases) // COMPARED_IMAGES)]):
-            raise UserError(f"Nothing was written, since the export does not match {model}: {problem}.")
-        del exported  # which holds its files open
         written = [out.with_name(file.name) for file in sorted(Path(folder).iterdir())]  # .bin before .xml
-        for path in written:
-            with replacing(path) as scratch:
+        with replacing_all(written) as scratches:
+            for path, scratch in zip(written, scratches, strict=True):
                 scratch.write_bytes(Path(folder, path.name).read_bytes())
     return written

@@ -12,9 +12,12 @@ from safetensors import SafetensorError, safe_open
 
 from mmfloat import __version__
 from mmfloat.errors import UserError
-from mmfloat.ops.views import Tiling
+from mmfloat.ops.scales import Scales
 
 FORMAT_VERSION = 3
+# For a model that was never validated.
+FALLBACK_THRESHOLD = 0.25
+MAX_INT8_LOSS = 0.003
 METADATA_KEY = "mmfloat"
 # Tensors that hold the bytes of ONNX graphs, beside the weights. Only a network with users' own parts has the second.
 INT8_GRAPH, FLOAT_GRAPH = "int8_graph", "float_graph"
@@ -43,22 +46,37 @@ class ModelInfo:
     score_threshold: float | None = None  # of the best F1 on the validation data
     # Image names by split, if training had to make the splits itself.
     held_out: dict[str, list[str]] = field(default_factory=dict)
-    # How large images are tiled. None if training shrank them whole, since tiles would then show objects too large.
+    # The finest scale for large images. None if training showed them whole although their objects were tiny.
     tile_scale: float | None = None
     # What the int8 graph was measured to cost, and whether it is therefore `used`.
     int8: dict[str, Any] | None = None
     # As `held_out`, for each further set of a mixture.
     others_held_out: list[dict[str, list[str]]] = field(default_factory=list)
+    # What validation showed of the objects' sizes: the `object_px`, `object_metres` and `learnt` of `Scales`.
+    sizes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def all_held_out(self) -> list[dict[str, list[str]]]:
         return [self.held_out, *self.others_held_out]
 
-    def tiling(self, enabled: bool | None = None, scale: float | None = None) -> Tiling:
+    @property
+    def threshold(self) -> float:
+        return FALLBACK_THRESHOLD if self.score_threshold is None else self.score_threshold
+
+    @property
+    def int8_failures(self) -> dict[str, str]:
+        """The back ends on which the int8 graph was measured to cost accuracy, and how much."""
+        record = self.int8 or {}
+        return record.get("mismatches") or {
+            name: f"mAP50-95 fell from {record['mAP_float32']:.3f} to {score:.3f}"
+            for name, score in record.get("mAP_int8", {}).items()
+            if record["mAP_float32"] - score >= MAX_INT8_LOSS
+        }
+
+    def scales(self, tile: bool | None = None, tile_scale: float | None = None) -> Scales:
         """The model's own, where the user does not say otherwise."""
-        if enabled is None and (scale or not self.tile_scale):
-            enabled = bool(scale)
-        return Tiling(enabled, scale or self.tile_scale or 1.0)
+        fixed = tile_scale or ((self.tile_scale or 1.0) if tile else None)
+        return Scales(self.img_scale, None if tile is False else self.tile_scale, **self.sizes, fixed=fixed)
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})

@@ -22,12 +22,13 @@ from mmfloat.ops.detections import Detections
 from mmfloat.threads import available_threads, prefetched
 
 DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
+UNFINISHED = "unfinished"
 DETECTION_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
 IMAGE_COLUMNS = ("image", "width", "height", "seconds", "tiles", "detections", "problem")
 
 
-def prepare_folder(out: Path, sources: Sequence[Source], pictures: bool, labels: bool, overwrite: bool) -> None:
-    """Refuses to replace anything but an earlier run's tables and pictures, and those only with `overwrite`."""
+def check_folder(out: Path, sources: Sequence[Source], pictures: bool, labels: bool, overwrite: bool) -> bool:
+    """Whether it holds an earlier run's tables or pictures. Only those may be replaced, and only with `overwrite`."""
     if labels and (out / LABELS).exists():
         raise UserError(f"{out / LABELS} exists, and may hold corrected labels. Choose another --out.")
     drawn = out / PICTURES
@@ -37,10 +38,31 @@ def prepare_folder(out: Path, sources: Sequence[Source], pictures: bool, labels:
     present = [name for name in (DETECTIONS, IMAGES) if (out / name).exists()] + ([PICTURES] if ours else [])
     if present and not overwrite:
         raise UserError(f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite.")
-    if ours:
-        if any(Path(source.path).resolve().is_relative_to(drawn.resolve()) for source in sources):
-            raise UserError(f"{drawn} would be replaced, but it holds some of the sources. Choose another --out.")
-        shutil.rmtree(drawn)
+    for folder in (drawn, out / UNFINISHED):
+        is_ours, place = (folder / RESULTS_MARK).exists(), folder.resolve()
+        if is_ours and any(Path(source.path).resolve().is_relative_to(place) for source in sources):
+            raise UserError(f"{folder} would be replaced, but it holds some of the sources. Choose another --out.")
+    return bool(present)
+
+
+def start_beside(out: Path) -> Path:
+    """The folder for results that are to replace those in `out` once they are complete."""
+    folder = out / UNFINISHED
+    if (folder / RESULTS_MARK).exists():
+        shutil.rmtree(folder)
+    folder.mkdir()
+    (folder / RESULTS_MARK).touch()
+    return folder
+
+
+def take_over(out: Path) -> None:
+    folder = out / UNFINISHED
+    if (out / PICTURES / RESULTS_MARK).exists():
+        (out / PICTURES).rename(folder / f"old_{PICTURES}")
+    for name in (PICTURES, LABELS, DETECTIONS, IMAGES):
+        if (folder / name).exists():
+            (folder / name).replace(out / name)
+    shutil.rmtree(folder)
 
 
 def detection_rows(name: str, found: Detections, classes: Sequence[str]) -> Iterator[list]:
@@ -88,7 +110,8 @@ def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) ->
     with ExitStack() as open_video:
         for frame, picture in prefetched(draw, frames, min(available_threads(), 4)):
             if picture and frame.path != playing:
-                from mmfloat.media.video import FRAME_MARK, VideoWriter
+                from mmfloat.media.video import FRAME_MARK
+                from mmfloat.media.video_writing import VideoWriter
 
                 open_video.close()
                 video, playing = (

@@ -1,19 +1,27 @@
 """Images through a back end, with decoding, the network and NMS overlapping, in bounded memory."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.errors import UserError
 from mmfloat.inference.backends import Backend
+from mmfloat.inference.model_info import FALLBACK_THRESHOLD, ModelInfo
+from mmfloat.inference.scale_choice import ScaleChooser
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, read_header, read_image, resized
+from mmfloat.media.kinds import Kind
+from mmfloat.media.sources import Source, frames_of
 from mmfloat.ops.detections import Detections
+from mmfloat.ops.placement import fitted_size
 from mmfloat.ops.postprocessing import Postprocessing
-from mmfloat.ops.views import Tiling, Views
+from mmfloat.ops.scales import Scales
+from mmfloat.ops.views import Views
 from mmfloat.threads import available_threads, prefetched
 
 # Of frames that wait for the network. Without this, many threads and huge images would exhaust the memory.
@@ -28,29 +36,57 @@ class _Job:
     index: int = 0
 
 
+def with_size(frame: Frame) -> Frame:
+    try:
+        if frame.pixels is not None:
+            frame.size_wh = frame.pixels.shape[1], frame.pixels.shape[0]
+        elif not (frame.error or frame.size_wh):
+            frame.size_wh = read_header(str(frame.path)).upright_wh
+    except ImageError as error:
+        frame.error = error.cause
+    return frame
+
+
 @dataclass(frozen=True)
 class Pipeline:
     backend: Backend
-    img_scale: int
-    tiling: Tiling
+    scales: Scales
     postprocessing: Postprocessing
+    own_threshold: float = FALLBACK_THRESHOLD
     threads: int = field(default_factory=available_threads)
 
-    def _with_size(self, frame: Frame) -> Frame:
-        try:
-            if frame.pixels is not None:
-                frame.size_wh = frame.pixels.shape[1], frame.pixels.shape[0]
-            elif not (frame.error or frame.size_wh):
-                frame.size_wh = read_header(str(frame.path)).upright_wh
-        except ImageError as error:
-            frame.error = error.cause
-        return frame
+    @classmethod
+    def for_scoring(cls, backend: Backend, info: ModelInfo) -> Self:
+        postprocessing = Postprocessing.from_test_cfg(info.architecture["test_cfg"])
+        return cls(backend, info.scales(), postprocessing, info.threshold)
+
+    def chooser(self, photos: Sequence[str] = (), videos: Sequence[str] = ()) -> ScaleChooser:
+        return ScaleChooser(self.backend, self.scales, self.own_threshold, photos, videos)
+
+    def frames_with_scales(self, sources: Iterable[Source], every: int = 1) -> Iterator[Frame]:
+        for _, members in itertools.groupby(sources, lambda source: source.origin):
+            files = list(members)
+            paths = ([each.path for each in files if each.kind is kind] for kind in (Kind.PHOTO, Kind.VIDEO))
+            yield from map(self.chooser(*paths), map(with_size, frames_of(files, every)))
+
+    def labelled_frames(self, images: Sequence[LabelledImage]) -> Iterator[Frame]:
+        """In the pixels of the labels. Each set of a mixture is a source."""
+        for _, members in itertools.groupby(images, lambda image: image.source.name):
+            frames = [Frame(image.path, image.path, size_wh=(image.width, image.height)) for image in members]
+            yield from map(self.chooser([frame.name for frame in frames]), frames)
+
+    def _long_side(self, frame: Frame) -> int:
+        return (frame.scale or self.scales.unseen(frame.size_wh or (1, 1))).long_side
+
+    def _load(self, frame: Frame) -> float:
+        size_wh = frame.size_wh or (1, 1)
+        return max(math.prod(size_wh), math.prod(fitted_size(*size_wh, self._long_side(frame)))) / PIXELS_AHEAD
 
     def _jobs(self, frame: Frame) -> list[_Job]:
         if frame.error or frame.size_wh is None:
             return [_Job(frame)]
         try:
-            views = Views.plan(frame.size_wh, self.img_scale, self.tiling)
+            views = Views.plan(frame.size_wh, self._long_side(frame), self.scales.img_scale)
             if frame.pixels is None:
                 pixels = read_image(str(frame.path), views.scaled_wh)
             else:
@@ -79,14 +115,9 @@ class Pipeline:
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The same frames in the same order, each with its `detections` or an `error`."""
-        frames = map(self._with_size, frames)
+        frames = map(with_size, frames)
         first = list(itertools.islice(frames, 2))
-        decoded = prefetched(
-            self._jobs,
-            itertools.chain(first, frames),
-            self.threads if len(first) > 1 else 0,
-            lambda frame: np.prod(frame.size_wh or 0) * max(self.tiling.scale, 1) ** 2 / PIXELS_AHEAD,
-        )
+        decoded = prefetched(self._jobs, itertools.chain(first, frames), self.threads if first[1:] else 0, self._load)
         batches = self._batches(itertools.chain.from_iterable(decoded))
         start = list(itertools.islice(batches, 2))
         alone = len(start) < 2
@@ -105,9 +136,9 @@ class Pipeline:
             per_view = []
             yield job.frame
 
-    def on_labelled(self, images: Sequence[LabelledImage]) -> Iterator[Detections]:
-        """In the pixels of the labels. An image that cannot be read is an error, since it would change a score."""
-        for frame in self.run(Frame(image.path, image.path, size_wh=(image.width, image.height)) for image in images):
+    def on_labelled(self, images: Sequence[LabelledImage]) -> Iterator[Frame]:
+        """An image that cannot be read is an error, since it would change a score."""
+        for frame in self.run(self.labelled_frames(images)):
             if frame.error:
                 raise ImageError(frame.name, frame.error)
-            yield frame.detections
+            yield frame

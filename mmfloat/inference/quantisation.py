@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -14,28 +14,31 @@ import onnx
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.errors import UserError
 from mmfloat.evaluation.scoring import evaluate
+from mmfloat.inference.backends import CPU_BACKENDS
 from mmfloat.inference.backends.choice import on_cpu
 from mmfloat.inference.conversion import float_graph
 from mmfloat.inference.model_file import read_model, save_model
-from mmfloat.inference.model_info import FLOAT_GRAPH, INT8_GRAPH, ModelInfo, is_torch_file, read_graph
+from mmfloat.inference.model_info import FLOAT_GRAPH, INT8_GRAPH, MAX_INT8_LOSS, is_torch_file, read_graph
 from mmfloat.inference.pipeline import Pipeline
 from mmfloat.inference.runtimes import import_runtime
+from mmfloat.media.frames import Frame
 from mmfloat.media.images import read_header, read_image
-from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.views import Views
 from mmfloat.threads import available_threads
 
 CALIBRATION_IMAGES = 24
-MAX_LOSS = 0.003
 # Fewer validation objects than this cannot show so small a loss.
 MIN_OBJECTS = 200
 
 
-def calibration_canvases(paths: Sequence[str], info: ModelInfo) -> list[np.ndarray]:
+def calibration_canvases(paths: Sequence[str], pipeline: Pipeline) -> list[np.ndarray]:
     """From images spread over the list; of a tiled one, a tile at random."""
-    rng, canvases = np.random.default_rng(0), []
+    rng, canvases, chooser = np.random.default_rng(0), [], pipeline.chooser(paths)
     for index in np.unique(np.linspace(0, len(paths) - 1, CALIBRATION_IMAGES).astype(int)):
-        views = Views.plan(read_header(paths[index]).upright_wh, info.img_scale, info.tiling())
+        size_wh = read_header(paths[index]).upright_wh
+        scale = chooser(Frame(paths[index], paths[index], size_wh=size_wh)).scale
+        assert scale
+        views = Views.plan(size_wh, scale.long_side, pipeline.scales.img_scale)
         canvases.append(views.canvas(read_image(paths[index], views.scaled_wh), int(rng.integers(len(views)))))
     return canvases
 
@@ -88,20 +91,21 @@ def add_int8_graph(
         raise UserError(f"{path} is a checkpoint, which has no place for a graph. Use 'mmfloat export --int8'.")
     weights, info = read_model(path)
     graph = float_graph(path, sparse=True, for_int8=True)[0]
-    exact = graph.SerializeToString()
-    small = quantised(graph, calibration_canvases([image.path for image in calibration], info)).SerializeToString()
+    exact = Pipeline.for_scoring(on_cpu(graph.SerializeToString(), "openvino", "float32", available_threads()), info)
+    small = quantised(graph, calibration_canvases([image.path for image in calibration], exact)).SerializeToString()
+    # At the same scales for all, so that only the precision differs.
+    frames = list(exact.on_labelled(validation))
 
-    def score(graph_bytes: bytes, name: str, precision: str) -> float:
-        backend = on_cpu(graph_bytes, name, precision, available_threads())
-        pipeline = Pipeline(
-            backend, info.img_scale, info.tiling(), Postprocessing.from_test_cfg(info.architecture["test_cfg"])
-        )
-        return evaluate(validation, info.classes, list(pipeline.on_labelled(validation))).metrics["mAP"] or 0.0
+    def score(searched: Iterable[Frame]) -> float:
+        return evaluate(validation, info.classes, [frame.detections for frame in searched]).metrics["mAP"] or 0.0
 
-    reference = score(exact, "openvino", "float32")
-    scores = {name: score(small, name, "int8") for name in ("openvino", "onnxruntime")}
+    reference = score(frames)
+    scores = {
+        name: score(replace(exact, backend=on_cpu(small, name, "int8", available_threads())).run(frames))
+        for name in CPU_BACKENDS
+    }
     objects = sum(len(image.object_labels) for image in validation)
-    used = objects >= MIN_OBJECTS and reference - min(scores.values()) < MAX_LOSS
+    used = objects >= MIN_OBJECTS and reference - min(scores.values()) < MAX_INT8_LOSS
     record = {"used": used, "objects": objects, "mAP_float32": reference, "mAP_int8": scores}
     save_model(
         path, weights, replace(info, int8=record), **{INT8_GRAPH: small, FLOAT_GRAPH: read_graph(path, FLOAT_GRAPH)}
@@ -110,7 +114,7 @@ def add_int8_graph(
 
 
 def describe_int8(record: dict[str, Any]) -> str:
-    reason = f"it must cost under {MAX_LOSS}, measured on at least {MIN_OBJECTS} objects"
+    reason = f"it must cost under {MAX_INT8_LOSS}, measured on at least {MIN_OBJECTS} objects"
     return (
         f"mAP50-95 is {record['mAP_float32']:.4f} in float32 and {min(record['mAP_int8'].values()):.4f} in int8, on "
         f"{record['objects']} objects. CPUs will " + ("use int8." if record["used"] else f"not use int8: {reason}.")

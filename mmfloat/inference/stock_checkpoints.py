@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmyolo.models.dense_heads import YOLOv5Head
 from mmyolo.registry import MODELS
 
 from mmfloat.errors import UserError
@@ -53,7 +52,9 @@ def long_side_of(loaders: Any) -> int:
 def _architecture(model: dict, path: Path) -> dict:
     head = model.get("bbox_head") or {}
     head_class = registered_class(MODELS, str(head.get("type")))
-    is_yolo = str(model["type"]).endswith("YOLODetector") and head_class and issubclass(head_class, YOLOv5Head)
+    is_yolo = (
+        str(model["type"]).endswith("YOLODetector") and head_class and issubclass(head_class, MODELS.get("YOLOv5Head"))
+    )
     if not is_yolo or any(word in head["type"] for word in ("Ins", "Pose", "Rotated")):
         raise UserError(
             f"{path} is a checkpoint of a {model['type']} with the head {head.get('type')}. Of stock checkpoints, this "

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mmfloat.ops.detections import Detections
+from mmfloat.ops.scales import Scale
 
 
 @dataclass(eq=False)
@@ -16,6 +17,7 @@ class Frame:
     pixels: np.ndarray | None = None  # upright RGB; a photo's are read when needed
     seconds: float | None = None  # into its video
     size_wh: tuple[int, int] | None = None
+    scale: Scale | None = None
     tiles: int = 0
     detections: Detections = field(default_factory=Detections.empty)
     error: str | None = None  # why it could not be searched

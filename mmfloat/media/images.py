@@ -3,16 +3,23 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 
 from mmfloat.errors import UserError
+from mmfloat.media.decoding import deep_pixels, has_deep_colour, jpeg_pixels, rgb_of
 from mmfloat.upstream.opencv import import_opencv
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif"}
+    | {".hif", ".jp2", ".j2k", ".gif", ".ppm", ".pgm"}
+)
 MAX_PIXELS = 150_000_000
+RAW_ADVICE = "this format cannot be read; save the photo as JPEG"
+_TOO_LARGE = "the image is over the limit of {} megapixels; cut it into parts"
 
 # MAX_PIXELS is the limit; Pillow would start to warn below it.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -53,19 +60,50 @@ class Header(NamedTuple):
         return boxes
 
 
-@contextmanager
-def opened(path: str) -> Iterator[Image.Image]:
-    too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels; cut it into parts"
+@cache
+def _formats() -> tuple[str, ...]:
+    """Those of photos. Some of Pillow's others would take any bytes, or start a program."""
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "BMP", "GIF", "PPM", "QOI", "PSD"
+
+
+def identified(path: str) -> ImageFile.ImageFile:
+    """By its content. Raises `UnidentifiedImageError` for what is no photo."""
     try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ImageError(path, too_large)
-            if image.mode == "F":
-                raise ImageError(path, "its pixels are floating-point, of no fixed range; save it with 8 or 16 bits")
+        return Image.open(path, formats=("JPEG", "PNG"))  # which saves loading the other decoders
+    except UnidentifiedImageError:
+        return Image.open(path, formats=_formats())
+
+
+def _whole_pictures(image: Any) -> int:
+    """Those that are more than previews, masks or depth maps."""
+    if image.format != "TIFF":
+        return getattr(image, "n_frames", 1) if image.format in ("PNG", "WEBP", "AVIF", "GIF") else 1
+    count = sum(not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101 for _ in ImageSequence.Iterator(image))
+    image.seek(0)
+    return count
+
+
+def _refuse_unfit(image: ImageFile.ImageFile, path: str) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise ImageError(path, _TOO_LARGE.format(MAX_PIXELS // 10**6))
+    if image.mode == "F":
+        raise ImageError(path, "its pixels are floating-point, of no fixed range; save it with 8 or 16 bits")
+    if (count := _whole_pictures(image)) != 1:
+        raise ImageError(path, f"it holds {count} pictures; save each as a file" if count else RAW_ADVICE)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[ImageFile.ImageFile]:
+    try:
+        with identified(path) as image:
+            _refuse_unfit(image, path)
             yield image
     except Image.DecompressionBombError as error:
-        raise ImageError(path, too_large) from error
-    except (OSError, SyntaxError, ValueError) as error:
+        raise ImageError(path, _TOO_LARGE.format(MAX_PIXELS // 10**6)) from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:  # as decoders differ
         raise ImageError(path, f"the image cannot be read ({error}); replace or remove it") from error
 
 
@@ -95,37 +133,7 @@ def resized(pixels: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, size_wh, interpolation=cv2.INTER_AREA if halves else cv2.INTER_LINEAR)
 
 
-def _rgb(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I"):
-        grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
-        return np.repeat(grey[..., None], 3, axis=2)
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def _decode_jpeg(path: str, stored_wh: tuple[int, int], wanted_wh: tuple[int, int]) -> np.ndarray:
-    """At a half, a quarter or an eighth if that is enough. OpenCV takes half the time that Pillow does."""
-    cv2 = import_opencv()
-    reductions = {
-        8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-        4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-        2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    }
-    # A side that does not divide would be padded, which would shift the boxes.
-    fits = (
-        f
-        for n, f in reductions.items()
-        if all(s >= n * w and s % n == 0 for s, w in zip(stored_wh, wanted_wh, strict=True))
-    )
-    pixels = cv2.imdecode(
-        np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | next(fits, 0)
-    )
-    if pixels is None:
-        raise OSError("it is truncated or damaged")
-    return pixels
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    swap, mirror_x, mirror_y = _UPRIGHT_STEPS[orientation]
+def upright(pixels: np.ndarray, swap: bool, mirror_x: bool, mirror_y: bool) -> np.ndarray:
     pixels = pixels.swapaxes(0, 1) if swap else pixels
     return np.ascontiguousarray(pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1])
 
@@ -133,16 +141,20 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def read_image(path: str, size_wh: tuple[int, int] | None = None) -> np.ndarray:
     """(H, W, 3) pixels, resized to `size_wh` if that is given."""
     with opened(path) as image:
-        orientation = 1 if image.format == "TIFF" else _orientation(image)
-        wanted = image.size if size_wh is None else size_wh[::-1] if _UPRIGHT_STEPS[orientation][0] else size_wh
-        pixels = _decode_jpeg(path, image.size, wanted) if image.format in ("JPEG", "MPO") else _rgb(image)
-    return _upright(resized(pixels, wanted) if size_wh else pixels, orientation)
+        is_deep = has_deep_colour(image)
+        steps = _UPRIGHT_STEPS[1 if image.format == "TIFF" and not is_deep else _orientation(image)]
+        wanted = size_wh and (size_wh[::-1] if steps[0] else size_wh)
+        if image.format in ("JPEG", "MPO"):
+            pixels = jpeg_pixels(image, path, wanted or image.size)
+        else:
+            pixels = deep_pixels(path) if is_deep else rgb_of(image)
+    return upright(resized(pixels, wanted) if wanted else pixels, *steps)
 
 
 def pixels_of(image: Any) -> np.ndarray:
     """A PIL image, or an RGB or grey array or tensor of bytes or of floats from 0 to 1, as (H, W, 3) bytes."""
     if isinstance(image, Image.Image):
-        return _rgb(ImageOps.exif_transpose(image))
+        return rgb_of(ImageOps.exif_transpose(image))
     is_tensor = hasattr(image, "detach")
     if is_tensor:
         image = (image.float() if image.is_floating_point() else image).detach().cpu()

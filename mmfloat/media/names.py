@@ -8,10 +8,18 @@ from pathlib import PureWindowsPath
 
 from mmfloat.media.images import IMAGE_SUFFIXES
 
+_UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def writable(name: str) -> str:
+    """As it can stand in any text file. A byte that is no letter in UTF-8, as from an old camera, becomes %XX."""
+    return name if name.isprintable() else _UNWRITABLE.sub(lambda found: f"%{ord(found[0]) & 0xFF:02X}", name)
+
 
 def fold(name: str) -> str:
-    """Names differ between systems in case, separators and how accents are composed."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+    """Names differ between systems in case, separators and how accents are composed, and tables trim them."""
+    parts = unicodedata.normalize("NFC", writable(name)).replace("\\", "/").casefold()
+    return "/".join(part.strip() for part in parts.split("/")) if " " in parts else parts
 
 
 def stem(path: str) -> str:

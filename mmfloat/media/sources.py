@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,89 +12,108 @@ from typing import NamedTuple
 from mmfloat.errors import UserError
 from mmfloat.media.finding import files_by_suffix, holds_results
 from mmfloat.media.frames import Frame
-from mmfloat.media.images import IMAGE_SUFFIXES
-from mmfloat.media.names import natural_key
+from mmfloat.media.images import RAW_ADVICE
+from mmfloat.media.kinds import PREVIEW_SUFFIXES, Kind, kind_of, suffix_of
+from mmfloat.media.names import natural_key, writable
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv"})
-# Photos that are named as skipped, so that nobody takes them for searched.
-UNSUPPORTED_SUFFIXES = frozenset({".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw"})
+# More files than this from one folder were listed by a shell's glob, and are one source.
+MAX_NAMED_FILES = 20
+_PROBLEMS = {Kind.UNREADABLE: RAW_ADVICE, Kind.UNKNOWN: "it is no photo or video that can be read"}
 
 
 class Source(NamedTuple):
     name: str
     path: str
+    kind: Kind
+    origin: str  # the same for the files that one argument stands for
 
     @property
-    def suffix(self) -> str:
-        return os.path.splitext(self.path)[1].lower()
+    def is_picture(self) -> bool:
+        """Whether results without it would be incomplete."""
+        return self.kind in (Kind.PHOTO, Kind.VIDEO, Kind.UNREADABLE)
 
     @property
-    def is_video(self) -> bool:
-        return self.suffix in VIDEO_SUFFIXES
+    def problem(self) -> str | None:
+        return _PROBLEMS.get(self.kind)
 
 
-def _media_in(folder: str) -> list[str]:
-    files = files_by_suffix(folder)
-    readable = [path for suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES for path in files[suffix]]
-    # Cameras save a raw file beside each JPEG.
-    stems = {os.path.splitext(path)[0] for path in readable}
-    others = [
-        path for suffix in UNSUPPORTED_SUFFIXES for path in files[suffix] if os.path.splitext(path)[0] not in stems
-    ]
-    return readable + others
+def _files_in(folder: str) -> list[str]:
+    return [path for paths in files_by_suffix(folder).values() for path in paths]
 
 
-def _expand(source: str) -> tuple[str, list[str]]:
+def _kinds(paths: Sequence[str]) -> dict[str, Kind]:
+    """Of those that may be pictures."""
+    kinds = {path: kind for path in sorted(paths, key=natural_key) if (kind := kind_of(path)) is not Kind.NO_PICTURE}
+    previews = {path for path in kinds if suffix_of(path) in PREVIEW_SUFFIXES}
+    real = [path for path, kind in kinds.items() if kind in (Kind.PHOTO, Kind.VIDEO) and path not in previews]
+    stems = {os.path.splitext(path)[0] for path in real}
+    # A preview may lie in another folder than its video, and under another name.
+    copies = previews if real else set()
+    copies |= {path for path, kind in kinds.items() if kind is Kind.UNREADABLE and os.path.splitext(path)[0] in stems}
+    return kinds | dict.fromkeys(copies, Kind.COPY)
+
+
+def _expand(source: str) -> tuple[str, dict[str, Kind]]:
     """The folder that names start from, and the files."""
     path = os.path.abspath(os.path.expanduser(source))
     if os.path.isfile(path):
-        return os.path.dirname(path), [path]
+        kind = kind_of(path)
+        return os.path.dirname(path), {path: Kind.PHOTO if kind in (Kind.NO_PICTURE, Kind.UNKNOWN) else kind}
     if os.path.isdir(path):
-        root, files = path, _media_in(path)
+        root, files = path, _files_in(path)
     elif re.search(r"[*?[]", source):
         pattern = os.path.expanduser(source)
         root = os.path.abspath(os.path.dirname(re.split(r"[*?[]", pattern)[0]))
         files, is_results = [], cache(holds_results)
         for match in map(os.path.abspath, glob.glob(pattern, recursive=True)):
             folders = (Path(match) / "_").parents
-            if any(is_results(str(each)) for each in folders if len(each.parts) > len(Path(root).parts)):
-                continue
-            is_media = os.path.splitext(match)[1].lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
-            if os.path.isdir(match):
-                files += _media_in(match)
-            elif is_media:
-                files.append(match)
+            if not any(is_results(str(each)) for each in folders if len(each.parts) > len(Path(root).parts)):
+                files += _files_in(match) if os.path.isdir(match) else [match]
     else:
         raise UserError(f"There is no file or folder at {source}.")
-    if not files:
-        raise UserError(f"{source} holds no photos ({', '.join(sorted(IMAGE_SUFFIXES))}) or videos.")
-    return root, sorted(files, key=natural_key)
+    kinds = _kinds(files)
+    if set(kinds.values()) <= {Kind.UNKNOWN}:
+        raise UserError(f"{source} holds no photos or videos.")
+    return root, kinds
 
 
 def find_sources(sources: Sequence[str | os.PathLike]) -> list[Source]:
-    """Each file once. Names are relative to the source folder, or to the folder that holds all the sources."""
-    expanded = [_expand(os.fspath(source)) for source in sources]
+    """Each file that may be a picture, once. Names are from the source folder, or the one that holds all sources."""
+    expanded = {os.fspath(source): _expand(os.fspath(source)) for source in sources}
     try:
-        root = os.path.commonpath([root for root, _ in expanded])
+        root = os.path.commonpath([root for root, _ in expanded.values()])
     except ValueError:  # Windows drives
         root = ""
-    paths: dict[str, str] = {}
-    for _, files in expanded:
-        for path in files:
-            paths.setdefault(os.path.realpath(path), path)
-    return [
-        Source(Path(os.path.relpath(path, root) if root else path.replace(":", "")).as_posix(), path)
-        for path in paths.values()
-    ]
+    named_files = Counter(folder for source, (folder, _) in expanded.items() if os.path.isfile(source))
+    found: dict[str, Source] = {}
+    for source, (folder, kinds) in expanded.items():
+        origin = folder if named_files[folder] > MAX_NAMED_FILES and os.path.isfile(source) else source
+        for path, kind in kinds.items():
+            name = Path(os.path.relpath(path, root) if root else path.replace(":", "")).as_posix()
+            found.setdefault(os.path.realpath(path), Source(writable(name), path, kind, origin))
+    return list(found.values())
 
 
-def frames_of(sources: Sequence[Source], every: int = 1) -> Iterator[Frame]:
+def folder_of_names(path: str, name: str) -> str:
+    """The one that the names of a source and its fellows start from."""
+    return str(Path(path).parents[name.count("/")])
+
+
+def find_photos(folder: str | os.PathLike, use: str) -> list[str]:
+    """For a `use` that needs all of the folder's pictures, and no videos."""
+    pictures = [source for source in find_sources([folder]) if source.is_picture]
+    for source in pictures:
+        if source.kind is not Kind.PHOTO:
+            problem = source.problem or f"it is a video, but {use} are photos. Save some of its frames instead"
+            raise UserError(f"{source.path}: {problem}.")
+    return [source.path for source in pictures]
+
+
+def frames_of(sources: Iterable[Source], every: int = 1) -> Iterator[Frame]:
     for source in sources:
-        if source.is_video:
+        if source.kind is Kind.VIDEO:
             from mmfloat.media.video import read_video
 
             yield from read_video(source.name, source.path, every)
-        elif source.suffix in UNSUPPORTED_SUFFIXES:
-            yield Frame(source.name, source.path, error="this format cannot be read; save the photo as JPEG")
-        else:
-            yield Frame(source.name, source.path)
+        elif source.is_picture:
+            yield Frame(source.name, source.path, error=source.problem)

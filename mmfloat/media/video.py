@@ -1,81 +1,196 @@
-"""Reading and writing video, a frame at a time."""
+"""Video as a player shows it, a frame at a time, with every stretch that is lost named."""
 
+import heapq
+import math
 import re
 from collections.abc import Iterator
-from fractions import Fraction
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
 import av
 import numpy as np
 
 from mmfloat.media.frames import Frame
+from mmfloat.media.images import upright
 
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
 # Before release 19, which needs Python 3.12, PyAV refuses a file for a tag that is not UTF-8.
 _LENIENT: dict = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 FRAME_MARK = "#"
-_MILLISECOND = Fraction(1, 1000)
-# A video that ends this much before its stated duration was cut off. Containers round.
+# A video that lacks this much at either end was cut off. Containers round, and recordings start between key frames.
 MISSING_SECONDS = 1.0
+# More bytes than this between two packets, where frames are missing too, are ones that the demuxer could not read.
+STRAY_BYTES = 256
+# FFmpeg draws these from any bytes.
+_TEXT_ART = ("ansi", "bintext", "xbin", "idf")
 
 
-def _stated_seconds(stream: av.VideoStream) -> float:
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[Any, av.VideoStream]]:
+    # A file object and no protocols, since a playlist in disguise would make FFmpeg open other files and hosts.
+    with open(path, "rb") as file, av.open(file, mode="r", options=_NO_PROTOCOLS, **_LENIENT) as container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [each for each in container.streams.video if each.codec_context and cover not in each.disposition]
+        if not streams or streams[0].codec_context.name in _TEXT_ART:
+            raise OSError("it has no picture track")
+        yield container, streams[0]
+
+
+@dataclass(frozen=True)
+class _Display:
+    """How stored frames are stretched, turned and mirrored."""
+
+    pixel_aspect: float
+    steps: tuple[bool, bool, bool]
+
+    @classmethod
+    def of(cls, stream: av.VideoStream, frame: av.VideoFrame) -> Self:
+        matrix: Any = frame.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        steps = (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+        return cls(float(stream.sample_aspect_ratio or 1), steps)
+
+    def pixels(self, frame: av.VideoFrame) -> np.ndarray:
+        return upright(frame.to_ndarray(format="rgb24", width=round(frame.width * self.pixel_aspect)), *self.steps)
+
+
+def _start_seconds(stream: av.VideoStream) -> float:
+    return float((stream.start_time or 0) * (stream.time_base or 0))
+
+
+def _stated_seconds(container: Any, stream: av.VideoStream) -> float:
     """The picture's own length, which Matroska has in a tag. The file's would include sound that runs on."""
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-        return (
-            int(tag[1]) * 3600
-            + int(tag[2]) * 60
-            + float(tag[3])
-            - float((stream.start_time or 0) * (stream.time_base or 0))
-        )
-    return float((stream.duration or 0) * (stream.time_base or 0))
+        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) - _start_seconds(stream)
+    # FFmpeg shortens the duration of a cut-off AVI to fit, but not the count in its header.
+    if ticks := stream.frames if container.format.name == "avi" else stream.duration:
+        return float(ticks * (stream.time_base or 0))
+    return (container.duration or 0) / av.time_base - _start_seconds(stream) if len(container.streams) == 1 else 0
+
+
+class _LossWatch:
+    """Notices frames that go missing without an error. A pause in time alone may be the camera's."""
+
+    def __init__(self, container: Any, stream: av.VideoStream) -> None:
+        self._format, self._stream = container.format.name, stream
+        self._interval = 1 / float((stream.guessed_rate or 25) * (stream.time_base or 1))
+        self._read_to = self._stray_bytes = 0
+        self._next_dts = self._last_pts = math.inf
+        self._sent: list[int] = []
+
+    def has_leapt(self, packet: av.Packet) -> bool:
+        """Whether the demuxer passed over bytes that it could not read, before this packet of any stream."""
+        if packet.pos is not None:
+            self._stray_bytes = max(self._stray_bytes, packet.pos - (self._read_to or packet.pos))
+            self._read_to = packet.pos + packet.size
+        if packet.stream is not self._stream or packet.dts is None:
+            return False
+        # MP4 has an index instead, and keeps other things between its frames.
+        is_late = packet.dts - self._next_dts > 1.5 * self._interval and "mp4" not in self._format
+        has_leapt = is_late and self._stray_bytes > STRAY_BYTES
+        self._stray_bytes, self._next_dts = 0, packet.dts + (packet.duration or self._interval)
+        if packet.pts is not None and self._format != "avi":  # which knows no times but the order of its packets
+            heapq.heappush(self._sent, packet.pts)
+        return has_leapt
+
+    def has_swallowed(self, frame: av.VideoFrame) -> bool:
+        """Whether the decoder made nothing of packets before this frame. The second field of a frame is none."""
+        lost = False
+        while frame.pts is not None and self._sent and self._sent[0] <= frame.pts:
+            lost |= self._last_pts + 0.9 * self._interval < heapq.heappop(self._sent) < frame.pts - 0.9 * self._interval
+        self._last_pts = math.inf if frame.pts is None else frame.pts
+        return lost
+
+
+def _decoded(container: Any, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
+    """Sound frames, and None where there is damage. Frames after that would be smeared, until the next key frame."""
+    stream.thread_type = "AUTO"
+    # H.264 marks the frames that it patches up. Other decoders say nothing unless told to fail.
+    stream.codec_context.options = {} if stream.codec_context.name == "h264" else {"err_detect": "explode"}
+    watch, is_damaged = _LossWatch(container, stream), False
+    # The decoder holds frames back, so these are the times of packets that follow a loss and have yet to come out.
+    suspects: list[float] = []
+    for packet in container.demux():
+        if watch.has_leapt(packet) or (packet.is_corrupt and packet.stream is stream):
+            heapq.heappush(suspects, packet.dts or 0)
+        if packet.stream is not stream:
+            continue
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            frames, is_damaged = [], True
+            yield None
+        for frame in frames:
+            follows_loss = watch.has_swallowed(frame)
+            while suspects and (frame.pts is None or suspects[0] <= frame.pts):
+                follows_loss, _ = True, heapq.heappop(suspects)
+            if follows_loss:
+                yield None
+            is_damaged = frame.is_corrupt or ((is_damaged or follows_loss) and not frame.key_frame)
+            yield None if is_damaged else frame
+
+
+def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float, av.VideoFrame] | tuple[float, float]]:
+    """Each frame with its number and seconds, and the start and end of each stretch that is lost."""
+    interval, start = 1 / float(stream.guessed_rate or 25), _start_seconds(stream)
+    number, due, was_damaged = -1, 0.0, False
+    is_avi = container.format.name == "avi"  # which has only the times at which frames are decoded
+    try:
+        for frame in _decoded(container, stream):
+            if frame is None:
+                was_damaged = True
+                continue
+            ticks = frame.dts if is_avi else frame.pts
+            time = None if ticks is None else float(ticks * (stream.time_base or 0))
+            # Clips that were joined each count from their own start.
+            if time is not None and ((is_avi and number < 0) or time - start < due - MISSING_SECONDS - interval):
+                start = time - due
+            seconds = due + was_damaged * interval if time is None else time - start
+            if was_damaged and seconds - due > (interval / 2 if number >= 0 else MISSING_SECONDS):
+                number += round((seconds - due) / interval)
+                yield due, seconds
+            number, was_damaged = number + 1, False
+            due = seconds + (float((frame.duration or 0) * (stream.time_base or 0)) or interval)
+            yield number, seconds, frame
+    except av.FFmpegError:
+        was_damaged = True
+    stated = _stated_seconds(container, stream)
+    if number < 0 or stated - due > (interval / 2 if was_damaged else MISSING_SECONDS) or (was_damaged and not stated):
+        yield due, max(stated, due)
 
 
 def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
-    """Upright frames named `name#number`, from 0. Damage ends them with one frame that has an `error`."""
-    number, seconds, problem = -1, 0.0, None
+    """Frames named `name#number`, from 0. Each stretch that cannot be read is one frame, with an `error`."""
+    display, number = None, -1
     try:
-        # A file object and no protocols, since a playlist in disguise would make FFmpeg open other files and hosts.
-        with (
-            open(path, "rb") as file,
-            av.open(file, mode="r", options=_NO_PROTOCOLS, **_LENIENT) as container,
-        ):
-            stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
-            rate, start = float(stream.guessed_rate or 25), float((stream.start_time or 0) * (stream.time_base or 0))
-            for number, frame in enumerate(container.decode(stream)):
-                seconds = number / rate if frame.time is None else frame.time - start
+        with _opened(path) as (container, stream):
+            for each in _timed(container, stream):
+                if len(each) == 2:
+                    where = f" after frame {number}" if number >= 0 else ""
+                    problem = f"it is damaged or cut off from {each[0]:.1f} s to {each[1]:.1f} s"
+                    yield Frame(name, path, seconds=each[0], error=f"the video cannot be read{where} ({problem})")
+                    continue
+                number, seconds, frame = each
                 if number % every == 0:
-                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(f"{name}{FRAME_MARK}{number}", path, np.ascontiguousarray(pixels), seconds)
-            stated = _stated_seconds(stream)
-            if number < 0 or stated - seconds > MISSING_SECONDS + 2 / rate:
-                problem = f"it ends at {seconds:.1f} s of {stated:.1f} s"
+                    display = display or _Display.of(stream, frame)
+                    yield Frame(f"{name}{FRAME_MARK}{number}", path, display.pixels(frame), seconds)
     except (av.FFmpegError, OSError) as error:
-        problem = error.strerror or str(error)
-    except IndexError:
-        problem = "it has no picture track"
-    if problem:
-        where = f" after frame {number}" if number >= 0 else ""
-        yield Frame(name, path, error=f"the video cannot be read{where} ({problem})")
+        yield Frame(name, path, error=f"the video cannot be read ({error.strerror or error})")
 
 
-class VideoWriter:
-    """H.264 in fragments, so that an interrupted file still plays. Frames keep their times."""
+def sample_frames(path: str, count: int) -> Iterator[np.ndarray]:
+    """Up to so many different key frames, spread over the video."""
+    with suppress(av.FFmpegError, OSError), _opened(path) as (container, stream):
+        seen, first, length = set(), _start_seconds(stream), _stated_seconds(container, stream)
+        for number in range(count if length else 1):
+            if number:
+                container.seek(round((first + length * number / count) * av.time_base))
+            frame = next(container.decode(stream), None)
+            if frame is not None and frame.pts not in seen:
+                seen.add(frame.pts)
+                yield _Display.of(stream, frame).pixels(frame)
 
-    def __init__(self, path: Path, size_wh: tuple[int, int]) -> None:
-        self._container = av.open(str(path.absolute()), "w", options={"movflags": "frag_keyframe+delay_moov"})
-        self._stream = self._container.add_stream("libx264", options={"preset": "veryfast"})
-        self._stream.width, self._stream.height = (side + side % 2 for side in size_wh)  # H.264 needs even sides
-        self._stream.codec_context.time_base = self._stream.time_base = _MILLISECOND
-        self._last_time = -1
 
-    def write(self, pixels: np.ndarray, seconds: float) -> None:
-        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        frame.pts = self._last_time = max(round(seconds / _MILLISECOND), self._last_time + 1)
-        frame.time_base = _MILLISECOND
-        self._container.mux(self._stream.encode(frame))
-
-    def close(self) -> None:
-        self._container.mux(self._stream.encode())
-        self._container.close()
+def plays(path: str) -> bool:
+    return next(sample_frames(path, 1), None) is not None

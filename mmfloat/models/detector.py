@@ -24,12 +24,13 @@ from mmfloat.models.preprocessor import CanvasPreprocessor
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP
 from mmfloat.ops.postprocessing import Postprocessing
+from mmfloat.ops.scales import Scales
 from mmfloat.ops.targets import Targets
-from mmfloat.ops.views import Tiling, Views
+from mmfloat.ops.views import Views
 from mmfloat.upstream.convs import split_strided_pointwise_convs
 
 GPU_TILES_AT_ONCE = 8
-# In a state dict's own metadata: its model's `file`, `class_count`, `img_scale`, `tiling` and `data_preprocessor`.
+# In a state dict's own metadata: its model's `file`, `class_count`, `scales` and `data_preprocessor`.
 ORIGIN_KEY = "mmfloat"
 
 
@@ -105,8 +106,7 @@ class FloatDetector(YOLODetector):
             refuse_unfit(self, state_dict, origin["file"])
             device = self.data_preprocessor.device
             self.data_preprocessor = CanvasPreprocessor.from_settings(origin["data_preprocessor"]).to(device)
-            self.data_preprocessor.img_scale = origin["img_scale"]
-            self.data_preprocessor.tiling = Tiling(**origin["tiling"])
+            self.data_preprocessor.scales = Scales(**origin["scales"])
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, local_metadata, *others)
 
     def _padded(self, inputs: Tensor) -> Tensor:

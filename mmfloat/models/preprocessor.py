@@ -8,8 +8,9 @@ from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from mmfloat.media.images import resized
+from mmfloat.ops.scales import Scales
 from mmfloat.ops.targets import Targets
-from mmfloat.ops.views import WHOLE, Views
+from mmfloat.ops.views import Views
 
 _STOCK_TYPES = ("DetDataPreprocessor", "YOLOv5DetDataPreprocessor", "PPYOLOEDetDataPreprocessor")
 # What those do to batches of images of several sizes. Canvases come padded.
@@ -34,7 +35,7 @@ class CanvasPreprocessor(BaseDataPreprocessor):
         # One number divides faster, and folds into the first convolution of an exported graph.
         self._common_std = std[0] if len(set(std)) == 1 else None
         # How a whole image from MMDetection's pipeline is seen. Loading a model's weights sets the model's own.
-        self.img_scale, self.tiling = 1024, WHOLE
+        self.scales = Scales(1024)
 
     @classmethod
     def from_settings(cls, settings: dict | None) -> Self:
@@ -61,7 +62,8 @@ class CanvasPreprocessor(BaseDataPreprocessor):
 
     def _canvases_of(self, bgr: Tensor, sample: Any) -> Tensor:
         """Also gives the sample its `views`, which lead back to the image as it was before the pipeline."""
-        views = Views.plan(tuple(sample.ori_shape[1::-1]), self.img_scale, self.tiling)
+        size_wh = tuple(sample.ori_shape[1::-1])
+        views = Views.plan(size_wh, self.scales.unseen(size_wh).long_side, self.scales.img_scale)
         sample.set_metainfo({"views": views})
         pixels = bgr.flip(0).permute(1, 2, 0).contiguous().numpy()
         return torch.from_numpy(views.canvases(resized(pixels, views.scaled_wh)))

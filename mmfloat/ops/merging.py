@@ -6,6 +6,7 @@ An object takes at most one box from each tile, so neighbours that a tile tells 
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _links(found: Detections, rows: Sequence[np.ndarray], tiles: np.ndarray, mee
     return links
 
 
-def merge_tiles(per_tile: Sequence[Detections], tiles: np.ndarray) -> Detections:
+def merge_tiles(per_tile: Sequence[Detections], tiles: np.ndarray, across_classes: bool = False) -> Detections:
     """Best first. The detections and the (T, 4) tiles are in the same pixels."""
     bounds = np.concatenate([tiles[:, :2].min(0), tiles[:, 2:].max(0)])
     meeting = (intersection(tiles[:, None], tiles) > 0) & ~np.eye(len(tiles), dtype=bool)
@@ -58,7 +59,8 @@ def merge_tiles(per_tile: Sequence[Detections], tiles: np.ndarray) -> Detections
     ]
     found, counts = Detections.joined(per_tile), list(map(len, per_tile))
     tile_of = np.repeat(np.arange(len(tiles)), counts)
-    links = _links(found, np.split(np.arange(len(found)), np.cumsum(counts)[:-1]), tiles, meeting)
+    compared = replace(found, labels=np.zeros_like(found.labels)) if across_classes else found
+    links = _links(compared, np.split(np.arange(len(found)), np.cumsum(counts)[:-1]), tiles, meeting)
     cut = _cut_sides(found.boxes, tiles[tile_of], bounds)
 
     def best_first(row: int) -> tuple[float, int]:

@@ -14,6 +14,8 @@ FIRST_TRY_PER_DETECTION = 8
 # A box votes only if it has this share of the winner's score, so that weaker ones need not be looked at.
 VOTING_SHARE = 0.25
 WINNERS_AT_ONCE = 32
+# For boxes that come with no model to say.
+SAME_OBJECT_IOU = 0.55
 
 
 def candidates(boxes: np.ndarray, scores: np.ndarray, floor: float) -> Detections:
@@ -38,6 +40,14 @@ def suppress(found: Detections, iou_threshold: float, limit: int) -> Detections:
         if len(kept) == limit or count >= len(found):
             return found[np.asarray(kept, np.int64)]
         count *= 3
+
+
+def best_of_each_object(found: Detections, iou_threshold: float) -> Detections:
+    """NMS across classes, of detections that come best first. It also parts boxes that voting has pulled together."""
+    if len(found) < 2:
+        return found
+    rectangles = np.hstack([found.boxes[:, :2], sides(found.boxes)])
+    return found[np.sort(import_opencv().dnn.NMSBoxes(rectangles, np.arange(len(found), 0, -1.0), 0, iou_threshold))]
 
 
 def voted(winners: Detections, voters: Detections, iou_threshold: float) -> Detections:

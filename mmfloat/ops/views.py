@@ -9,26 +9,8 @@ import numpy as np
 from mmfloat.errors import UserError
 from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, Placement, fitted_size, round_up
 
-# In network inputs: full-HD and 2560 px frames stay whole at 1024, and drone originals are tiled.
-TILE_ABOVE = 2.5
 OVERLAP_SHARE = 1 / 8
 MAX_TILES = 2048
-
-
-@dataclass(frozen=True)
-class Tiling:
-    enabled: bool | None = None  # None tiles only large images
-    scale: float = 1.0  # the network's pixels per pixel of a tiled image
-
-    def applies_to(self, size_wh: tuple[int, int], img_scale: int) -> bool:
-        return max(size_wh) > TILE_ABOVE * img_scale if self.enabled is None else self.enabled
-
-    def scaled_size(self, size_wh: tuple[int, int], img_scale: int) -> tuple[int, int]:
-        tiled = self.applies_to(size_wh, img_scale)
-        return fitted_size(*size_wh, round(max(size_wh) * self.scale) if tiled else img_scale)
-
-
-WHOLE = Tiling(enabled=False)
 
 
 def _spans(length: int, most: int) -> tuple[list[int], int]:
@@ -51,8 +33,9 @@ class Views:
     placements: tuple[Placement, ...]
 
     @classmethod
-    def plan(cls, size_wh: tuple[int, int], img_scale: int, tiling: Tiling) -> Self:
-        scaled_wh = tiling.scaled_size(size_wh, img_scale)
+    def plan(cls, size_wh: tuple[int, int], long_side: int, img_scale: int) -> Self:
+        """For the image at this `long_side`, on canvases of up to `img_scale`."""
+        scaled_wh = fitted_size(*size_wh, long_side)
         (lefts, width), (tops, height) = (_spans(length, img_scale) for length in scaled_wh)
         if (count := len(lefts) * len(tops)) > MAX_TILES:
             raise UserError(

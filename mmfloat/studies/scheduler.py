@@ -10,20 +10,22 @@ from datetime import timedelta
 
 import torch
 
+from mmfloat.devices import chosen_device
 from mmfloat.studies.study import Row, Run
 
 LOG = "console.log"
 POLL_SECONDS = 0.2
 
 
-def device_environments(jobs: int | None) -> list[dict[str, str]]:
+def device_environments(jobs: int | None, device: str = "auto") -> list[dict[str, str]]:
     """For each run that goes at once, the variables that confine it to its GPU and its share of the cores."""
-    count = torch.cuda.device_count()
+    count = 0 if chosen_device(device) == "cpu" else torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:count] if visible else [str(index) for index in range(count)]
-    jobs = jobs or max(count, 1)
+    names = [names[int(device.partition(":")[2])]] if ":" in device else names
+    jobs = jobs or max(len(names), 1)
     threads = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // jobs, 1))}
-    return [threads | ({"CUDA_VISIBLE_DEVICES": names[job % count]} if names else {}) for job in range(jobs)]
+    return [threads | {"CUDA_VISIBLE_DEVICES": names[job % len(names)] if names else ""} for job in range(jobs)]
 
 
 def _start(row: Row, run: Run, options: Sequence[str], environment: dict[str, str]) -> subprocess.Popen:
@@ -35,14 +37,14 @@ def _start(row: Row, run: Run, options: Sequence[str], environment: dict[str, st
         return subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
 
 
-def train_rows(rows: Sequence[Row], options: Sequence[str], jobs: int | None = None) -> None:
+def train_rows(rows: Sequence[Row], options: Sequence[str], jobs: int | None = None, device: str = "auto") -> None:
     """`options` are those of `mmfloat train`. A run that fails keeps its error, and the others go on."""
     # Seed by seed, so that an interrupted study has every row once before it has any row twice.
     by_seed = itertools.zip_longest(*([(row, run) for run in row.runs] for row in rows))
     waiting = [job for jobs in by_seed for job in jobs if job and not job[1].finished]
     total, started = len(waiting), time.monotonic()
     print(f"{total} of {sum(len(row.runs) for row in rows)} runs are left to train.", flush=True)
-    free = device_environments(jobs)
+    free = device_environments(jobs, device)
     active: dict[subprocess.Popen, tuple[Row, Run, dict[str, str]]] = {}
     try:
         while waiting or active:

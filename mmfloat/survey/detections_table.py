@@ -15,8 +15,10 @@ from mmfloat.inference.outputs import IMAGES
 from mmfloat.media.names import fold
 from mmfloat.media.table_reading import named_columns
 from mmfloat.media.tables import from_text
+from mmfloat.ops.boxes import iou
 from mmfloat.ops.detections import Detections
-from mmfloat.survey.photo import Photo
+from mmfloat.ops.nms import SAME_OBJECT_IOU
+from mmfloat.survey.photo import MAX_DETECTIONS_PER_PHOTO, Photo
 from mmfloat.survey.photo_table import PhotoTable
 
 # Rounding may put a box this far outside its photo, in pixels.
@@ -56,10 +58,20 @@ def with_detections(path: Path, photos: Sequence[Photo]) -> tuple[list[Photo], l
     def completed(photo: Photo) -> Photo:
         if photo in rows:
             values = np.array(rows[photo])
-            return replace(photo, detections=Detections(values[:, :4], values[:, 4], values[:, 5].astype(np.int64)))
+            found = Detections(values[:, :4], values[:, 4], values[:, 5].astype(np.int64))
+            return replace(photo, detections=_of_best_class(found))
         return replace(photo, searched=False, problem=unsearched[photo]) if photo in unsearched else photo
 
     return list(map(completed, [*photos, *missing.values()])), [name for _, name in classes.values()]
+
+
+def _of_best_class(found: Detections) -> Detections:
+    """Many tools write a box once for each class that it may have. Boxes of one class may be a crowd, and stay."""
+    if not np.ptp(found.labels) or len(found) > MAX_DETECTIONS_PER_PHOTO:
+        return found
+    ranks = np.argsort(np.argsort(-found.scores, kind="stable"))
+    rivals = (found.labels[:, None] != found.labels) & (ranks[:, None] > ranks)
+    return found[~(rivals & (iou(found.boxes[:, None], found.boxes) > SAME_OBJECT_IOU)).any(1)]
 
 
 def _unsearched(path: Path, photos: Sequence[Photo]) -> dict[Photo, str]:

@@ -10,6 +10,9 @@ from mmfloat.ops.detections import Detections
 
 UNVERIFIED, VERIFIED, CORRECTED, DOUBTFUL = "unverified", "verified", "corrected", "doubtful"
 
+# Matching two photos takes the square of this in memory.
+MAX_DETECTIONS_PER_PHOTO = 3000
+
 
 @dataclass(frozen=True, eq=False)
 class Photo:

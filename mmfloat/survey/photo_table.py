@@ -8,6 +8,7 @@ from typing import Self
 
 from mmfloat.errors import UserError
 from mmfloat.media.names import NameIndex, fold
+from mmfloat.media.sources import folder_of_names
 from mmfloat.media.table_reading import ColumnFinder, Header, find_header, table_rows
 from mmfloat.media.tables import from_text
 from mmfloat.survey.photo import Photo
@@ -50,7 +51,7 @@ class PhotoTable:
     def photos_named(self, photos: Sequence[Photo]) -> dict[str, Photo | None]:
         """The photo that each name in the table means."""
         by_path = {photo.path: photo for photo in photos if photo.path}
-        root = next((path[: -len(photo.name)] for path, photo in by_path.items()), "")
+        root = next((folder_of_names(path, photo.name) for path, photo in by_path.items()), "")
         index = NameIndex(by_path, root)
         meant: dict[str, Photo | None] = {photo.name: photo for photo in photos}
         for line, row in self.rows:

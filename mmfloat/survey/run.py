@@ -11,16 +11,16 @@ from typing import Any
 from tqdm import tqdm
 
 from mmfloat.errors import UserError
-from mmfloat.files import replacing, sole_writer
+from mmfloat.files import replacing_all, sole_writer
 from mmfloat.geo.pose import Pose, pose_or_problem
 from mmfloat.inference.detector import Detector
 from mmfloat.inference.model_info import SHIPPED_MODEL
-from mmfloat.media.frames import Frame
+from mmfloat.media.kinds import Kind
 from mmfloat.media.sources import Source, find_sources
 from mmfloat.survey import outputs
 from mmfloat.survey.detections_table import with_detections
 from mmfloat.survey.mapping import Settings, Survey, map_litter
-from mmfloat.survey.photo import Photo, read_photo
+from mmfloat.survey.photo import MAX_DETECTIONS_PER_PHOTO, Photo, read_photo
 from mmfloat.survey.poses_table import with_poses
 from mmfloat.survey.report import write_report
 
@@ -35,19 +35,19 @@ SHIPPED_NOTE = (
     "The shipped model takes rocks, pale leaves and other things on land for litter, and misses real litter too. "
     "Look at what it found before you use its counts."
 )
-# Matching two photos takes the square of this in memory.
-MAX_DETECTIONS_PER_PHOTO = 3000
 
 
 def _photo_of(source: Source) -> Photo:
-    if source.is_video:
+    if source.kind is Kind.VIDEO:
         return Photo(source.name, problem="videos are not surveyed", searched=False)
-    return read_photo(*source)
+    if source.problem:
+        return Photo(source.name, source.path, problem=source.problem, searched=False)
+    return read_photo(source.name, source.path)
 
 
-def _searched(detector: Detector, photos: Sequence[Photo]) -> list[Photo]:
+def _searched(detector: Detector, photos: Sequence[Photo], sources: Sequence[Source]) -> list[Photo]:
     readable = [photo for photo in photos if photo.searched]
-    frames = detector.pipeline.run(Frame(photo.name, photo.path, size_wh=photo.size_wh) for photo in readable)
+    frames = detector.search([source for source, photo in zip(sources, photos, strict=True) if photo.searched])
     progress = tqdm(frames, total=len(readable), unit="photo", leave=False, disable=None)
     searched = {
         photo: replace(photo, detections=frame.detections, problem=frame.error, searched=not frame.error)
@@ -93,7 +93,9 @@ def run_survey(
     options, folder = Settings(**settings), Path(out)
     if detector and detections:
         raise UserError("Give either a detector or detections, not both.")
-    found = [_photo_of(source) for source in find_sources(sources)]
+    files = find_sources(sources)
+    pictures = [source for source in files if source.is_picture]
+    found = list(map(_photo_of, pictures))
     with sole_writer(folder):
         _check(options, folder, [Path(path) for path in (detections, poses) if path], overwrite)
         found, notes = with_poses(Path(poses), found) if poses else (found, [])
@@ -101,16 +103,18 @@ def run_survey(
             (found, classes), origin = with_detections(Path(detections), found), Path(detections).name
         else:
             detector = detector or Detector()
-            found = _searched(detector, found)
+            found = _searched(detector, found, pictures)
             if detector.path == SHIPPED_MODEL:
                 notes.append(SHIPPED_NOTE)
             classes, origin = detector.classes, f"{detector.path.name}, at scores above {detector.score_threshold:.2f}"
 
         survey = map_litter([_posed(photo, options.water_level) for photo in found], classes, options)
-        survey.notes += notes
+        survey.notes += notes + [
+            f"{each.name} was skipped: {each.problem}." for each in files if each.kind is Kind.UNKNOWN
+        ]
         report = partial(write_report, title=Path(sources[0]).resolve().name, source=origin, base_map=base_map)
         writers: dict[str, Any] = _WRITERS | {REPORT: report}
-        for name, write in writers.items():
-            with replacing(folder / name) as scratch:
+        with replacing_all([folder / name for name in writers]) as scratches:
+            for write, scratch in zip(writers.values(), scratches, strict=True):
                 write(survey, scratch)
     return survey

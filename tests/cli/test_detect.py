@@ -3,6 +3,7 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -14,7 +15,7 @@ from mmfloat.datasets.formats.reading import read_data
 from mmfloat.inference import outputs
 from mmfloat.inference.conversion import sample_canvas
 from mmfloat.inference.model_file import read_model, save_model
-from mmfloat.inference.model_info import SHIPPED_MODEL, read_info
+from mmfloat.inference.model_info import INT8_GRAPH, SHIPPED_MODEL, read_graph, read_info
 from mmfloat.media.video import read_video
 from tests.helpers import read_rows
 
@@ -114,7 +115,7 @@ def test_an_interruption_keeps_the_rows_so_far(cli, monkeypatch):
     assert {row["image"] for row in read_rows("out/detections.csv")} == {"a.jpg", "b.jpg"}
 
 
-@pytest.mark.parametrize("format", ["coco", "yolo", "voc"])
+@pytest.mark.parametrize("format", ["coco", "yolo", "voc", "csv"])
 def test_label_files_read_back_as_the_detections(cli, format):
     photo("d/one/x.jpg", 1), photo("d/two/x.jpg", 2), video("d/clip.mp4", 2)
     cli("detect", "d", "--out", "out", "--labels", format, *LOW)
@@ -132,7 +133,7 @@ def test_names_stay_text_in_a_spreadsheet(cli):
 
 
 def test_video_frames_are_numbered_timed_upright_and_annotated(cli):
-    cli("detect", video("clip.mp4", rotation=90), "--out", "out", "--every", 5, "--pictures")
+    cli("detect", video("clip.mp4", rotation=90), "--out", "out", "--every", 5, "--pictures", "--score-threshold", 1)
     rows = [(row["image"], row["seconds"], row["width"]) for row in read_rows("out/images.csv")]
     assert rows == [("clip.mp4#0", "0.0", "96"), ("clip.mp4#5", "2.5", "96"), ("clip.mp4#10", "5.0", "96")]
     drawn = [frame for frame in read_video("", "out/pictures/clip.mp4.mp4", 1) if not frame.error]
@@ -166,10 +167,10 @@ def test_a_playlist_in_disguise_opens_no_other_file():
 
 def test_the_command_says_how_it_tiled(cli):
     photo("large.jpg", size=(2600, 600))
-    assert "Tiled: 1, into 3 tiles" in cli("detect", "large.jpg").out
-    assert "into 2 tiles of up to 1024 px at scale 0.5" in cli("detect", "large.jpg", "--tile-scale", 0.5).out
-    assert "Tiled: 1" in cli("detect", photo("small.jpg"), "--tile-scale", 4).out
-    assert "None was tiled" in cli("detect", "large.jpg", "--no-tile").out
+    assert "1 of 2600x600: at scale 1, in 3 tiles, as asked" in cli("detect", "large.jpg", "--tile").out
+    assert "at scale 0.5, in 2 tiles" in cli("detect", "large.jpg", "--tile-scale", 0.5).out
+    assert cli("detect", photo("small.jpg"), "--tile-scale", 4, "--json").json["tiled"] == 1
+    assert "at scale 0.39, whole" in cli("detect", "large.jpg", "--no-tile").out
 
 
 @pytest.mark.parametrize(("format", "file"), [("onnx", "last.onnx"), ("openvino", "last.xml")])
@@ -211,13 +212,51 @@ def test_an_export_that_differs_from_pytorch_is_not_written(cli, monkeypatch):
 
 
 def test_int8_is_used_only_where_it_was_measured_to_cost_nothing(cli, trained, scenes, monkeypatch):
-    from mmfloat.inference import quantisation
+    from mmfloat.inference import model_info, quantisation
 
     model = Path(shutil.copy(trained / "last.safetensors", "."))
     monkeypatch.setattr(quantisation, "CALIBRATION_IMAGES", 2)
     monkeypatch.setattr(quantisation, "MIN_OBJECTS", 1)
     for most_loss, used in ((-1, False), (1, True)):
-        monkeypatch.setattr(quantisation, "MAX_LOSS", most_loss)
+        for module in (quantisation, model_info):
+            monkeypatch.setattr(module, "MAX_INT8_LOSS", most_loss)
         assert cli("quantise", model, "--data", scenes, "--json").json == read_info(model).int8
         assert ("int8" in Detector(model).describe()) == used
+        forced = cli("detect", scenes / "val", "--model", model, "--precision", "int8", status=int(not used))
+        assert ("failed its check in int8" in forced.err) != used
     assert read_model(model)[0].keys() == read_model(trained / "last.safetensors")[0].keys()
+
+
+def test_earlier_results_stay_until_their_replacement_is_complete(cli, monkeypatch):
+    photo("d/a.jpg")
+    options = ("--out", "out", "--pictures", "--overwrite")
+    cli("detect", "d", *options)
+    Path("broken.jpg").write_text("text")
+    assert cli("detect", "broken.jpg", *options, "--json", status=1).json["out"] == str(Path("out/unfinished"))
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "detection_rows", Mock(side_effect=KeyboardInterrupt))
+        cli("detect", photo("b.jpg"), *options, status=130)
+    assert [row["image"] for row in read_rows("out/images.csv")] == ["a.jpg"] and Path(
+        "out/pictures/a.jpg.jpg"
+    ).exists()
+    cli("detect", "b.jpg", *options)
+    assert sorted(path.name for path in Path("out").rglob("[!.]*.*")) == ["b.jpg.jpg", "detections.csv", "images.csv"]
+
+
+def test_a_back_end_that_failed_its_int8_check_is_never_used(cli):
+    weights, info = read_model(SHIPPED_MODEL)
+    record = {"used": False, "mAP_float32": 0.328, "mAP_int8": {"openvino": 0.184, "onnxruntime": 0.328}}
+    graph = {INT8_GRAPH: read_graph(SHIPPED_MODEL, INT8_GRAPH)}
+    save_model(Path("m.safetensors"), weights, replace(info, int8=record), **graph)
+    command = "detect", photo("a.jpg"), "--model", "m.safetensors", "--precision", "int8"
+    assert "fell from 0.328 to 0.184" in cli(*command, "--backend", "openvino", status=1).err
+    assert cli(*command, "--json").json["backend"] == "onnxruntime in int8"
+
+
+def test_a_survey_takes_a_box_under_two_classes_for_one_object(cli):
+    photo("p/a.jpg")
+    Path("d.csv").write_text(
+        "image,class,score,x1,y1,x2,y2\na.jpg,bag,.4,5,5,35,25\na.jpg,can,.6,5,5,35,25.1\na.jpg,can,.5,6,5,36,25"
+    )
+    cli("survey", "p", "--detections", "d.csv", "--out", "out")
+    assert [row["class"] for row in read_rows("out/sightings.csv")] == ["can", "can"]

@@ -171,7 +171,7 @@ GOOD_ROW = "0 0.5 0.5 0.1 0.1\n"
         ("a.xml", voc_xml([("bottle", (1, "", 10, 60))]), 2, "<bndbox>"),
         ("a.xml", voc_xml([("bottle", (300, 20, 350, 60))]), 2, "outside the 200x100 image"),
         ("a.xml", voc_xml(BOX, size=(400, 200)), None, "for a 400x200 image"),
-        ("a.xml", "<annotations><image/></annotations>", None, "CVAT"),
+        ("a.xml", "<annotations><image/></annotations>", None, "lacks a field"),
         ("l.csv", HEADER + "a.jpg,bottle,1,2,3,x", 2, "must be numbers"),
         ("l.csv", HEADER + "a.jpg,bottle,1,2,3,", 2, "must be numbers"),
         ("l.csv", HEADER + "a.jpg,bottle,1,5,2,5,30,40", 2, "more fields"),

@@ -82,19 +82,29 @@ def test_edited_copies_are_found_and_other_frames_are_not(scenes):
     with Image.open(originals[0]) as image:
         image.resize((256, 192)).save("large.png")
         ImageEnhance.Brightness(image).enhance(1.15).save("bright.jpg", quality=70)
+        for way in Image.Transpose:
+            image.transpose(way).save(f"{way.name}.jpg")
     for number in range(2):
         Image.new("RGB", (64, 64), (60 * number, 9, 9)).save(f"flat{number}.png")
-    table, _ = duplicates.signatures(["large.png", "bright.jpg", *originals, "flat0.png", "flat1.png"])
-    groups = duplicates.near_duplicate_groups(table)
-    assert len(set(groups[:3])) == 1 and len(set(groups)) == len(originals) + 2
+    paths = [
+        "large.png",
+        "bright.jpg",
+        *(f"{way.name}.jpg" for way in Image.Transpose),
+        *originals,
+        "flat0.png",
+        "flat1.png",
+    ]
+    groups = duplicates.near_duplicate_groups(paths, duplicates.signatures(paths)[0])
+    assert len(set(groups[:10])) == 1 and len(set(groups)) == len(originals) + 2
 
 
 def test_the_blocked_search_finds_what_comparing_all_pairs_finds(monkeypatch):
     monkeypatch.setattr(duplicates, "BLOCK", 64)
     rng = np.random.default_rng(0)
-    table = rng.standard_normal((1000, 256))
-    table[900:] = table[:100] + 0.15 * rng.standard_normal((100, 256))
-    groups = duplicates.near_duplicate_groups(table / np.linalg.norm(table, axis=1, keepdims=True))
+    table = rng.standard_normal((1000, 1024))
+    table[900:] = table[:100] + 0.15 * rng.standard_normal((100, 1024))
+    monkeypatch.setattr(duplicates, "_grey", lambda path, side: np.zeros((side, side)))
+    groups = duplicates.near_duplicate_groups([""] * 1000, table / np.linalg.norm(table, axis=1, keepdims=True))
     assert (groups[900:] == groups[:100]).all() and len(set(groups)) == 900
 
 
@@ -111,3 +121,33 @@ def test_changed_data_is_not_scored_with_its_training_images_unasked(change):
         with_recorded_splits(data, [held_out])
     assert with_recorded_splits(data, [held_out], "all") is data
     assert with_recorded_splits(data, [{"val": ["another_river.jpg"]}]) is data
+
+
+def test_a_fixed_cameras_frames_are_no_duplicates_but_a_copy_of_one_is(cli):
+    rng, bank = np.random.default_rng(0), Image.open(picture("bank.png", (640, 360)))
+    for number in range(30):
+        frame, (x, y) = bank.copy(), rng.integers(0, (620, 340)).tolist()
+        frame.paste("white", (x, y, x + 14, y + 10))
+        frame.save(write(f"d/{number}.txt", "0 .5 .5 .1 .1").with_suffix(".jpg"))
+    assert "0 warnings" in cli("data", "check", "d").out
+    assert [len(images) for images in with_training_splits(read_data("d"))[0].splits.values()] == [24, 6]
+    frame.resize((480, 270)).save(write("d/copy.txt", "0 .5 .5 .1 .1").with_suffix(".jpg"), quality=60)
+    assert "0 errors, 1 warnings" in cli("data", "check", "d").out
+
+
+def test_roboflows_names_keep_photos_together_but_make_no_duplicates(cli):
+    for number in range(20):
+        add(f"DJI_{number // 2}_JPG.rf.{number:032}")
+    assert "0 warnings" in cli("data", "check", "d").out
+    sides = {
+        (name.partition(".rf")[0], split) for name, split in homes(with_training_splits(read_data("d"))[0]).items()
+    }
+    assert len(sides) == 10
+
+
+def test_a_split_that_is_far_from_its_share_says_why(cli):
+    for number in range(20):
+        add(f"{'ab'[number % 2]}/{number}")
+    said = cli("data", "split", "d", "--out", "o", "--group-by", "folder").out
+    assert "50% of the images instead of 20%" in said and "2 groups, and the largest has 10" in said
+    assert "instead of" not in cli("data", "split", "d", "--out", "p").out

@@ -229,11 +229,14 @@ def test_large_images_are_learnt_and_scored_at_the_tile_scale(cli, tmp_path):
         runner.state.evaluation.metrics,
         cli("eval", "--data", "wide", "--model", "run/last.safetensors", "--json"),
     )
-    assert "Tiled 2 of 2" in result.err and logged["mAP"] > 0.02
+    assert "2 of 400x200: at scale 0.75, in 6 tiles" in result.err and logged["mAP"] > 0.02
     assert result.json["mAP"] == pytest.approx(logged["mAP"], abs=1e-3)
 
     make_runner("yolov8n_iwhr", "wide", folder="whole").train()
-    assert "trained on whole frames" in cli("detect", "wide/val", "--model", "whole/last.safetensors").out
+    assert (
+        "at scale 0.16, whole, as the model was trained"
+        in cli("detect", "wide/val", "--model", "whole/last.safetensors").out
+    )
 
 
 def test_false_alarms_are_found_away_from_the_labels(scenes, monkeypatch):

@@ -8,7 +8,8 @@ from pycocotools.cocoeval import COCOeval
 
 from mmfloat.datasets.labels import ANY_CLASS
 from mmfloat.evaluation.bootstrap import Matches, interval, resampled_map
-from mmfloat.evaluation.scoring import evaluate
+from mmfloat.evaluation.scoring import counted_at, evaluate
+from mmfloat.evaluation.table import metrics_table
 from tests.helpers import detected, labelled, random_boxes
 
 A, B, NOWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
@@ -51,12 +52,30 @@ def test_precision_recall_and_both_miss_rates():
 
 
 @BOTH
-def test_the_cap_is_300_and_can_be_raised(protocol):
-    boxes = [[20 * n, 0, 20 * n + 10, 10] for n in range(400)]
-    found = detected(boxes, np.linspace(0.9, 0.5, 400))
-    assert score(labelled(boxes[:200]), found[:200], protocol)["mAP"] >= 0.995 - 1e-9
-    assert score(labelled(boxes), found, protocol)["miss_rate_floor"] == 0.25
-    assert score(labelled(boxes), found, protocol, max_detections=400)["miss_rate_floor"] == 0
+def test_a_cap_changes_no_score_unless_it_is_asked_for_and_never_the_threshold(protocol):
+    boxes = [[20 * n, 0, 20 * n + 10, 10] for n in range(1300)]
+    truth, found = (
+        labelled(boxes[:1200]),
+        detected(boxes, np.r_[np.linspace(0.9, 0.5, 1200), np.linspace(0.3, 0.1, 100)]),
+    )
+    usual, capped = score(truth, found, protocol), score(truth, found, protocol, max_detections=300)
+    assert usual["mAP"] > 0.99 and usual["miss_rate_floor"] == 0 and not usual["cap"]["applied"]
+    assert capped["miss_rate_floor"] == 0.75 and capped["cap"]["without"]["mAP"] == usual["mAP"]
+    assert 0.25 < usual["score_threshold"] == capped["score_threshold"] < 0.5
+    assert "was lifted" in metrics_table(usual) and "lowers" in metrics_table(capped)
+    assert "cap" not in score(labelled(boxes[:200]), found[np.r_[:200, 1200:1300]], protocol)
+
+
+def test_the_figures_at_a_given_threshold_count_one_row_for_each_object():
+    truth = labelled([A, B], [0, 1])
+    found = detected([A, A, NOWHERE, B], [0.9, 0.8, 0.7, 0.2], [0, 1, 0, 1])
+    assert counted_at(evaluate([truth], ["a", "b"], [found]), 0.5, 0.55) == {
+        "score_threshold": 0.5,
+        "detections": 2,
+        "precision": 0.5,
+        "miss_rate": 0.5,
+        "count_error": 0,
+    }
 
 
 @BOTH

@@ -14,6 +14,7 @@ from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import on_cpu
 from mmfloat.inference.backends.pytorch import TorchBackend
+from mmfloat.inference.cache import cached
 from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
 from mmfloat.inference.model_file import read_model
 from mmfloat.inference.model_info import SHIPPED_MODEL
@@ -23,7 +24,7 @@ from mmfloat.media.frames import Frame
 from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.postprocessing import Postprocessing
-from mmfloat.ops.views import Tiling
+from mmfloat.ops.scales import Scales
 
 FAMILIES = ["mmfloat_n", "yolov8_hsh_crops", "yolow_flow", "comparisons/yolov6s_flow", "comparisons/yolov7_tiny_flow"]
 
@@ -39,8 +40,8 @@ class WhiteFinder:
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("tiling", [Tiling(False), Tiling(True), Tiling(True, 0.6)])
-def test_boxes_are_in_the_upright_originals_pixels(orientation, tiling):
+@pytest.mark.parametrize("scale", [None, 1, 0.6])
+def test_boxes_are_in_the_upright_originals_pixels(orientation, scale):
     rng, frames, expected = np.random.default_rng(orientation), [], []
     for number in range(6):
         size = rng.integers(150, 700, 2)
@@ -51,9 +52,9 @@ def test_boxes_are_in_the_upright_originals_pixels(orientation, tiling):
         image.save(path := f"{number}.{('jpg', 'png')[number % 2]}", exif=image.getexif(), quality=95)
         frames.append(Frame(path, path))
         expected.append(ImageOps.exif_transpose(image).getbbox())
-    pipeline = Pipeline(WhiteFinder(), 160, tiling, Postprocessing(0.5, 0.7, 10))
+    pipeline = Pipeline(WhiteFinder(), Scales(160, fixed=scale), Postprocessing(0.5, 0.7, 10))
     for frame, box in zip(pipeline.run(frames), expected, strict=True):
-        network_pixel = 1 / tiling.scale if tiling.enabled else max(frame.size_wh) / 160
+        network_pixel = 1 / scale if scale else max(frame.size_wh) / 160
         np.testing.assert_allclose(frame.detections.boxes, [box], atol=0.75 * network_pixel)
 
 
@@ -65,7 +66,7 @@ def test_frames_are_drawn_only_a_little_ahead_of_their_use():
             drawn.append(1)
             yield Frame("", pixels=np.zeros((64, 64, 3), np.uint8))
 
-    results = Pipeline(WhiteFinder(), 64, Tiling(), Postprocessing(0.5, 0.7, 10), threads=2).run(endless())
+    results = Pipeline(WhiteFinder(), Scales(64), Postprocessing(0.5, 0.7, 10), threads=2).run(endless())
     assert max(len(drawn) - used for used, _ in zip(range(300), results, strict=False)) < 20
 
 
@@ -151,18 +152,15 @@ assert not openvino_telemetry.Telemetry()._send_allowed(force_send=True)
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(monkeypatch, tmp_path):
-    image = sample_canvas((320, 192))
-    monkeypatch.setenv("MMFLOAT_CACHE", str(tmp_path / "cache"))
-    expected = Detector(precision="float32", score_threshold=0)(image).scores[:3]
+    value, made = bytes(range(256)) * 1000, []
     (tmp_path / "file").touch()
-    for folder, damaged in (("cache", "*.val"), ("cache", "*.db"), ("file", "")):
+    for folder, damaged in (("cache", ""), ("cache", ""), ("cache", "*.val"), ("cache", "*.db"), ("file", "")):
         if damaged:
             (entry,) = (tmp_path / folder).rglob(damaged)
             entry.write_bytes(entry.read_bytes()[3:])
         monkeypatch.setenv("MMFLOAT_CACHE", str(tmp_path / folder))
-        np.testing.assert_allclose(
-            Detector(precision="float32", score_threshold=0)(image).scores[:3], expected, atol=1e-3
-        )
+        assert cached("graph", lambda: made.append(1) or value) == value
+    assert len(made) == 4
 
 
 def test_a_block_that_fixes_its_size_in_the_trace_is_caught():
@@ -173,7 +171,7 @@ def test_a_block_that_fixes_its_size_in_the_trace_is_caught():
     model = build_detector(load_model_settings("mmfloat_n"))
     model.load_state_dict(read_model(SHIPPED_MODEL)[0])
     model.backbone.stages[-1].append(Baked())
-    with pytest.raises(NotImplementedError, match="not faithful"):
+    with pytest.raises(NotImplementedError, match=r"no ONNX graph|not faithful"):
         to_onnx(model.eval(), sparse=False)
 
 

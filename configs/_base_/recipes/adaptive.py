@@ -1,8 +1,8 @@
 # Crops that follow the data: sized by its boxes, fair to rare classes, and aimed at the model's false alarms.
 _base_ = "crops.py"
 
-# Images over 2.5 times the input are learnt at this scale, and scored in tiles.
-tile_scale = 1.0
+# Images whose objects would be tiny or huge at the input size are learnt and scored at a scale that suits them.
+tile_scale = "auto"
 
 train_cfg = dict(max_epochs=20, val_interval=10)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,11 +10,15 @@ import numpy as np
 
 from mmfloat.datasets.audit.digests import content_keys
 from mmfloat.datasets.audit.duplicates import merge_groups, near_duplicate_groups, signatures
-from mmfloat.datasets.labels import LabelledData, LabelledImage
+from mmfloat.datasets.labels import LabelledData, LabelledImage, Problem
 from mmfloat.errors import UserError
 
 # Roboflow names the augmented copies of a photo alike up to this mark.
 _ROBOFLOW_MARK = ".rf."
+# It makes no more of one photo, so more of a name are namesakes.
+MAX_AUGMENTED = 50
+# A split is far from its share if it misses it by this factor, and by more than rounding.
+FAR_FROM_SHARE = 1.25
 
 
 def _named_groups(names: Sequence[str], group_by: str) -> list[str]:
@@ -34,15 +39,21 @@ def _named_groups(names: Sequence[str], group_by: str) -> list[str]:
 def look_alike_groups(images: Sequence[LabelledImage], table: np.ndarray) -> np.ndarray:
     """A number for each image, shared by its copies and near-copies. `table` holds the images' signatures."""
     paths = [image.path for image in images]
-    origins = [
-        os.path.basename(path).partition(_ROBOFLOW_MARK)[0] if _ROBOFLOW_MARK in path else path for path in paths
+    return merge_groups(near_duplicate_groups(paths, table), np.array(content_keys(paths)))
+
+
+def _augmented_from(images: Sequence[LabelledImage]) -> np.ndarray:
+    """Roboflow's cropped and tilted copies of a photo no longer look like it, but their names still do."""
+    names = [
+        os.path.basename(i.path).partition(_ROBOFLOW_MARK)[0] if _ROBOFLOW_MARK in i.path else i.path for i in images
     ]
-    return merge_groups(near_duplicate_groups(table), np.array(content_keys(paths)), np.array(origins))
+    uses = Counter(names)
+    return np.array([name if uses[name] <= MAX_AUGMENTED else i.path for name, i in zip(names, images, strict=True)])
 
 
 def split_images(
     data: LabelledData, images: Sequence[LabelledImage], shares: Mapping[str, float], seed: int, group_by: str | None
-) -> dict[str, list[LabelledImage]]:
+) -> tuple[dict[str, list[LabelledImage]], list[Problem]]:
     """'train', and a split for each of `shares`, as near to its share of the images as whole groups allow."""
     shares = {name: share for name, share in shares.items() if share}
     if not shares or min(shares.values()) < 0 or not sum(shares.values()) < 1:
@@ -52,7 +63,7 @@ def split_images(
     table, problems = signatures([image.path for image in images])
     if problems:
         raise UserError(f"{problems[0]}.")
-    groups = merge_groups(look_alike_groups(images, table), *named)
+    groups = merge_groups(look_alike_groups(images, table), _augmented_from(images), *named)
 
     sizes = np.bincount(groups)
     objects = np.zeros((len(sizes), len(data.classes)), np.int64)
@@ -82,13 +93,27 @@ def split_images(
         for group in (first, *order):
             if home[group] == "train" and (group == first or (sizes[group] < 2 * missing and can_leave(group, 1))):
                 home[group], missing, in_training = name, missing - sizes[group], in_training - objects[group]
-    return {
+    splits = {
         name: [image for image, group in zip(images, groups, strict=True) if home[group] == name]
         for name in ("train", *shares)
     }
+    largest = [image for image, group in zip(images, groups, strict=True) if group == sizes.argmax()]
+    cause = "training must keep some objects of every class"
+    if largest[1:]:
+        cause = (
+            f"{'--group-by' if group_by else 'copies'} must stay on one side: the {len(images)} images form "
+            f"{len(sizes)} groups, and the largest has {len(largest)}, such as {data.name_of(largest[0])}"
+        )
+    for name, share in shares.items():
+        got, wanted = len(splits[name]), share * len(images)
+        if abs(got - wanted) > 1 and max(got / wanted, wanted / got) > FAR_FROM_SHARE:
+            message = f"'{name}' has {got / len(images):.0%} of the images instead of {share:.0%}, since {cause}"
+            problems.append(Problem("warning", "far_from_share", str(data.root), message))
+    return splits, problems
 
 
 def resplit(data: LabelledData, shares: Mapping[str, float], seed: int, group_by: str | None) -> LabelledData:
     """All of the data's images, pooled and split anew."""
     images = list({image.path: image for image in data.images}.values())
-    return replace(data, splits=split_images(data, images, shares, seed, group_by), category_names={})
+    splits, problems = split_images(data, images, shares, seed, group_by)
+    return replace(data, splits=splits, problems=data.problems + problems, category_names={})

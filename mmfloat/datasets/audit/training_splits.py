@@ -90,6 +90,6 @@ def with_training_splits(
     from mmfloat.datasets.audit.splitting import split_images
 
     shares = {"val": val_share} | ({} if "test" in splits else {"test": test_share})
-    made = split_images(data, splits["train"], shares, split_seed, group_by)
+    made, problems = split_images(data, splits["train"], shares, split_seed, group_by)
     held_out = {name: [data.name_of(image) for image in images] for name, images in made.items() if name != "train"}
-    return replace(data, splits=splits | made), held_out
+    return replace(data, splits=splits | made, problems=data.problems + problems), held_out

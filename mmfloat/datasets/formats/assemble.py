@@ -99,6 +99,10 @@ def _find_image(raw: RawLabels, stated: RawImage, folder: Folder, referenced_fol
     paths = folder.index.find(stated.reference, stated.file, split)
     if not paths and stated.other_reference:
         paths = folder.index.find(stated.other_reference, stated.file, split)
+    paths = paths or folder.index.uploaded_as(stated.reference)
+    if paths[1:] and stated.other_reference:
+        named = fold(stated.other_reference).rpartition("/")[2]
+        paths = [path for path in paths if fold(os.path.basename(path)) == named] or paths
     # A stale folder in a reference is no obstacle, unless the image's real folder is one that other references name.
     if referenced_folders and (wanted := _folder_name(stated.reference)):
         paths = [path for path in paths if _folder_name(path) == wanted or _folder_name(path) not in referenced_folders]
@@ -129,6 +133,7 @@ def _negatives(
     for path, by_split in labelled_by.items():
         splits_in[os.path.dirname(path)].update(by_split)
     labelled_splits = {split for splits in splits_in.values() for split in splits}
+    labelled_stems = {os.path.splitext(path)[0] for path in labelled_by}
     read_stems = {fold(stem(stated.file)) for stated in raw.images}
     in_other_formats = {
         name
@@ -141,6 +146,8 @@ def _negatives(
         if split is None and len(near) == 1 and not raw.listed_splits:
             split = next(iter(near))
         belongs = split in near or (path in raw.listed_splits and split in labelled_splits)
+        # Beside a labelled picture of the same stem, it is likely that one in another format.
+        belongs &= os.path.splitext(path)[0] not in labelled_stems
         if unlabelled == "negative" or (belongs and unlabelled is None and fold(stem(path)) not in in_other_formats):
             negatives.append(RawImage(path, path, split))
         else:

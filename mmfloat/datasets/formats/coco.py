@@ -24,11 +24,7 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
         content = Path(path).read_bytes()
         if not (only_file or b'"annotations"' in content or b'"images"' in content or split_named_by(stem(path))):
             continue
-        try:
-            document = json.loads(content)
-        except ValueError as error:
-            message = f"this is not valid JSON ({error}); export it again"
-            raw.error("unreadable_labels", path, message, getattr(error, "lineno", None))
+        if (document := raw.parse_json(path, content)) is None:
             continue
         if isinstance(document, dict) and all(isinstance(document.get(key), list) for key in _SECTIONS):
             documents[path] = document
@@ -41,10 +37,8 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
         if split == "test" and not (only_file or documents[path]["annotations"]):
             raw.warn("file_skipped", path, "it has no annotations, so it was taken for an unlabelled test set")
             continue
-        try:
+        with raw.reading_entries(path):
             _read_document(raw, path, documents.pop(path), split)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raw.error("unreadable_labels", path, f"an entry lacks a field or has one of the wrong kind ({error!r})")
     return raw
 
 
@@ -104,7 +98,14 @@ def _read_document(raw: RawLabels, path: str, document: dict, split: str | None)
             except (KeyError, TypeError, ValueError):
                 raw.error("bad_number", path, f"bbox must be four numbers, not {annotation.get('bbox')!r}", place)
                 continue
-            ignored = any(annotation.get(flag) in (1, "1") for flag in ("iscrowd", "ignore"))
+            is_crowd = annotation.get("iscrowd") in (1, "1")
+            if is_crowd and isinstance(annotation.get("segmentation"), dict):
+                # CVAT, which gives each shape 'occluded', marks every mask as a crowd, since that is how COCO has them.
+                is_crowd = not (isinstance(attributes, dict) and "occluded" in attributes)
+                if is_crowd:
+                    message = "this mask has iscrowd 1, so it is a region to ignore; if it is one object, set that to 0"
+                    raw.warn("crowd_mask", path, message, place)
+            ignored = is_crowd or annotation.get("ignore") in (1, "1")
             images[image_id].add(turned((x, y, x + width, y + height), degrees), names[category], place, ignored)
     # In order of id, which is how COCO breaks ties between equal scores.
     raw.images += [images[key] for key in _in_order(images)]
@@ -129,6 +130,7 @@ def write_file(path: Path, classes: Sequence[str], images: Sequence[LabelledImag
                     "category_id": label + 1,
                     "bbox": box,
                     "area": round(box[2] * box[3], 6),
+                    "segmentation": [],
                     "iscrowd": int(ignored),
                 }
             )
@@ -139,7 +141,7 @@ def write_file(path: Path, classes: Sequence[str], images: Sequence[LabelledImag
 def write(data: LabelledData, out: Path) -> None:
     (out / "annotations").mkdir()
     for split, copies in copy_images(data, lambda split: out / "images" / ("" if split == UNSPLIT else split)).items():
-        name = {UNSPLIT: "instances"}.get(split, f"instances_{split}" if split_named_by(split) else split)
+        name = f"instances_{split}"  # by which CVAT knows the file
         write_file(
             out / "annotations" / f"{name}.json", data.classes, data.splits[split], [copy.name for _, copy in copies]
         )

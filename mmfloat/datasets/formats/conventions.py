@@ -13,7 +13,7 @@ _SPLIT_WORDS = {
     "testing": "test",
     "trainval": "trainval",
 }
-LABEL_FOLDER = re.compile(r"(labels?|annotations?|anns?|xmls?)([-_ ].*)?", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?|anns?|xmls?)([-_ ].*)?", re.IGNORECASE)
 IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?", re.IGNORECASE)
 
 

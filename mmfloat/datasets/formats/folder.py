@@ -22,7 +22,10 @@ def splits_of_files(folder: "Folder", paths: list[str]) -> dict[str, str | None]
     Files that name no split are parts of one set, unless others do name one.
     """
     named = {path: split_named_by(stem(path)) or folder.split_of_folder(path) for path in paths}
-    splits = {path: name or (stem(path) if any(named.values()) else None) for path, name in named.items()}
+    splits = {
+        path: name or (stem(path).removeprefix("instances_") if any(named.values()) else None)
+        for path, name in named.items()
+    }
     return dict(sorted(splits.items(), key=lambda item: item[1] != "train"))
 
 

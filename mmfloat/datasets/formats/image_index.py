@@ -4,11 +4,21 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from mmfloat.datasets.formats.conventions import IMAGE_FOLDER, LABEL_FOLDER, split_named_by
 from mmfloat.media.images import IMAGE_SUFFIXES
 from mmfloat.media.names import NameIndex, fold, stem
+
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")
+
+
+def _upload_name(name: str) -> str:
+    """Label Studio puts a hash before a name, and drops or replaces its spaces and signs."""
+    name = fold(name)
+    return re.sub(
+        r"[^-\w.]", "", name[prefix.end() if (prefix := _UPLOAD_PREFIX.match(name)) else 0 :].replace(" ", "_")
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -37,7 +47,7 @@ class ImageIndex(NameIndex):
 
     def __init__(self, root: str, paths: Sequence[str]) -> None:
         super().__init__(paths, root)
-        folders = self.folders
+        folders, self._paths = self.folders, paths
         self._twins: dict[str, list[str]] = defaultdict(list)
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         for folder in sorted(folders):
@@ -48,6 +58,20 @@ class ImageIndex(NameIndex):
             for start in range(len(parts)):
                 self._by_ending["/".join(parts[start:])].append(folder)
         self._splits = set(map(split_named_by, folders))
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self._paths:
+            if not _UPLOAD_PREFIX.match(stem(path)):  # which is another upload of a namesake
+                found[_upload_name(stem(path))].append(path)
+        return found
+
+    def uploaded_as(self, reference: str) -> list[str]:
+        """The originals of a file that Label Studio has renamed."""
+        name = fold(reference).rpartition("/")[2]
+        name = stem(name) if os.path.splitext(name)[1] in IMAGE_SUFFIXES else name
+        return self._by_upload_name.get(_upload_name(name), []) if _UPLOAD_PREFIX.match(name) else []
 
     def _ending_as(self, wanted_folder: str) -> list[str]:
         parts = wanted_folder.split("/") if wanted_folder else []

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mmfloat.datasets.labels import LabelledData, LabelledImage
-from mmfloat.media.names import fold, stem
+from mmfloat.media.names import fold, stem, writable
 
 
 def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[str, list[tuple[LabelledImage, Path]]]:
@@ -18,9 +18,10 @@ def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[st
     for split, images in data.splits.items():
         folder_of(split).mkdir(parents=True, exist_ok=True)
         for image in images:
-            name = stem(image.path)
+            name = writable(stem(image.path)).strip()
             if uses[fold(name)] > 1:
                 name = "_".join(part for part in Path(data.name_of(image)).with_suffix("").parts if part != "..")
+                name = writable(name).strip()
                 while fold(name) in taken:
                     name += "_"
                 taken.add(fold(name))

@@ -1,11 +1,17 @@
 """Labels as a file states them, before they are checked against their images."""
 
+import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mmfloat.datasets.labels import Problem
 
@@ -34,6 +40,18 @@ def turned(box: Box, degrees: float) -> Box:
     cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
     half_w, half_h = ((x2 - x1) * cos + (y2 - y1) * sin) / 2, ((x2 - x1) * sin + (y2 - y1) * cos) / 2
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    return x - half_w, y - half_h, x + half_w, y + half_h
+
+
+def around(points: Any) -> Box:
+    """Of x, y pairs. In NumPy, whose minimum does not pass over a NaN."""
+    points = np.reshape(np.array(points, float), (-1, 2))
+    return (*points.min(0).tolist(), *points.max(0).tolist())
+
+
+def around_ellipse(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> Box:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    half_w, half_h = math.hypot(radius_x * cos, radius_y * sin), math.hypot(radius_x * sin, radius_y * cos)
     return x - half_w, y - half_h, x + half_w, y + half_h
 
 
@@ -86,6 +104,25 @@ class RawLabels:
         except OSError as error:
             self.error("unreadable_labels", path, f"this cannot be read ({error.strerror})")
         return ""
+
+    def parse_json(self, path: str, content: bytes) -> Any:
+        try:
+            return json.loads(content)
+        except ValueError as error:
+            message = f"this is not valid JSON ({error}); export it again"
+            self.error("unreadable_labels", path, message, getattr(error, "lineno", None))
+            return None
+
+    @contextmanager
+    def reading_entries(self, path: str, place: int | str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            message = f"an entry lacks a field or has one of the wrong kind ({error!r})"
+            self.error("unreadable_labels", path, message, place)
+
+    def skip_shape(self, path: str, shape: str, place: int | str) -> None:
+        self.warn("shape_without_box", path, f"a shape of the kind '{shape}' gives no box, and was dropped", place)
 
     def declare(self, names: list[str | None]) -> list[str | None]:
         """Adds a file's classes, and returns them as earlier files spelt them."""

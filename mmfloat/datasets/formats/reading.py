@@ -1,40 +1,28 @@
 """Reading the data set that a user points to, whatever its format."""
 
-import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmfloat.datasets.formats import coco, table, visdrone, voc, yolo, yolo_settings
+from mmfloat.datasets.formats import coco, cvat, dota, label_studio, labelme, table, visdrone, voc, yolo, yolo_settings
 from mmfloat.datasets.formats.assemble import assemble
 from mmfloat.datasets.formats.folder import Folder, root_of_label_file
 from mmfloat.datasets.formats.raw import class_name
 from mmfloat.datasets.labels import ANY_CLASS, LabelledData, Problem
 from mmfloat.errors import UserError, suggest
+from mmfloat.threads import without_cycle_collection
 
 READERS: dict[str, Any] = {"coco": coco, "voc": voc, "yolo": yolo, "csv": table, "visdrone": visdrone}
+READERS |= {"labelme": labelme, "label-studio": label_studio, "cvat": cvat, "dota": dota}
 UNLABELLED = ("negative", "skip")
 # In `rename`, all the classes that it does not name.
 EVERY_CLASS = "*"
 # Converters round to whole pixels, and some count them from 1.
 SAME_BOX_PX = 2.0
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Reading makes millions of small objects and no cycles, which the collector would search again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _locate(root: str | Path, format: str | None) -> tuple[Folder, str | None, list[str]]:
@@ -135,7 +123,7 @@ def inspect_data(
     if unlabelled not in (None, *UNLABELLED):
         raise UserError(f"'unlabelled' cannot be '{unlabelled}'. {suggest(str(unlabelled), UNLABELLED)}")
     folder, only_file, formats = _locate(root, format)
-    with _without_cycle_collection():
+    with without_cycle_collection():
         found = [READERS[name].read(folder, only_file) for name in formats]
         # Stray files can look like a format's broken or empty labels, so those count only if there is nothing else.
         found = [raw for raw in found if any(image.boxes for image in raw.images)] or [

@@ -9,8 +9,7 @@ from mmfloat.datasets.formats.raw import RawLabels
 from mmfloat.media.names import stem
 
 _LIST_NAMES = ("trainval", "train", "val", "valid", "validation", "test")
-_PER_CLASS = re.compile(r"_(train|val|trainval|test)$")
-_FLAGGED = re.compile(r"\s*(\S+ +(-1|0|1)\s|$)")
+_FLAGGED = re.compile(r"(.+?) +(-1|0|1)")
 
 
 def _in_voc_main(path: str) -> bool:
@@ -38,7 +37,7 @@ def assign(raw: RawLabels, images_by_split: list[tuple[str, list[str]]], source:
 def read_list(raw: RawLabels, folder: Folder, path: str, split: str) -> list[str]:
     images = []
     for line, text in enumerate(raw.read_text(path).splitlines(), 1):
-        if reference := text.strip():
+        if reference := text.strip().strip('"'):
             found = folder.index.find(reference, path, split)
             if not found:
                 raw.error(
@@ -48,13 +47,16 @@ def read_list(raw: RawLabels, folder: Folder, path: str, split: str) -> list[str
     return images
 
 
+def _is_of_one_class(raw: RawLabels, folder: Folder, path: str) -> bool:
+    first = raw.read_text(path).strip().partition("\n")[0].strip()
+    return "_" in stem(path) and (not first or (bool(_FLAGGED.fullmatch(first)) and not folder.index.namesakes(first)))
+
+
 def read_lists(raw: RawLabels, folder: Folder) -> None:
     lists = [path for path in folder.files[".txt"] if is_split_list(path) and not folder.index.namesakes(stem(path))]
     # Beside Main, VOC has lists for other tasks; inside it, lists per class, whose rows end in 1, 0 or -1.
     in_main = [path for path in lists if _in_voc_main(path)]
-    lists = [
-        path for path in in_main if not (_PER_CLASS.search(stem(path)) and _FLAGGED.match(raw.read_text(path)))
-    ] or ([] if in_main else lists)
+    lists = [path for path in in_main if not _is_of_one_class(raw, folder, path)] or ([] if in_main else lists)
     splits = [split_named_by(stem(path)) or stem(path) for path in lists]
     listed = [(split, read_list(raw, folder, path, split)) for path, split in zip(lists, splits, strict=True)]
     assign(raw, listed, os.path.dirname(lists[0]) if lists else folder.root)

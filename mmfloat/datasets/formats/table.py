@@ -2,17 +2,33 @@
 
 import re
 from functools import partial
+from pathlib import Path
 
 from mmfloat.datasets.formats.conventions import split_named_by
 from mmfloat.datasets.formats.folder import Folder, splits_of_files
-from mmfloat.datasets.formats.raw import YES, RawImage, RawLabels, class_name
+from mmfloat.datasets.formats.layout import copy_images
+from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, RawImage, RawLabels, class_name
 from mmfloat.datasets.formats.table_columns import SHAPES, box_columns, box_shape
+from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
 from mmfloat.media.table_reading import Header, find_header, table_rows
+from mmfloat.media.tables import from_text, table_writer
 
 SUFFIXES = (".csv", ".tsv")
 DEFAULT_CLASS = "object"
 _BLANK = frozenset({"", "NA", "N/A", "n/a"})
 _NO = frozenset({"", "0", "0.0", "false", "no", "n", "na"})
+_WRITTEN_COLUMNS = (
+    "filename",
+    "image_width",
+    "image_height",
+    "split",
+    "class",
+    "xmin",
+    "ymin",
+    "xmax",
+    "ymax",
+    "ignore",
+)
 _NO_HEADER = "no row names its columns, as in: filename, class, xmin, ymin, xmax, ymax (in pixels)"
 
 
@@ -56,6 +72,7 @@ def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, te
     stated_sizes: dict[tuple[str, str | None], set[tuple[float, float]]] = {}
     sizes_are_the_boxes = True
     for line, row in table_rows(header, text, partial(raw.error, "unreadable_labels", path)):
+        row |= {column: from_text(row[column]) for column in row.keys() & {"image", "class"}}
         row_split = (split_named_by(row["split"]) or re.sub(r"\W+", "-", row["split"])) if row.get("split") else split
         key = f"{row['folder']}/{row['image']}" if row.get("folder") else row["image"], row_split
         image = images.get(key) or images.setdefault(key, RawImage(key[0], path, row_split))
@@ -95,3 +112,14 @@ def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, te
         if 0 < image_width < 1e9 and 0 < image_height < 1e9:
             images[key].size_wh = int(image_width), int(image_height)
     raw.images += images.values()
+
+
+def write(data: LabelledData, out: Path) -> None:
+    """An image without objects has a row without a box."""
+    with table_writer(out / "labels.csv", _WRITTEN_COLUMNS) as add:
+        for split, copies in copy_images(data, lambda split: out / "images").items():
+            for image, copy in copies:
+                start = copy.name, image.width, image.height, "" if split == UNSPLIT else split
+                names = (IGNORE_NAME if label == ANY_CLASS else data.classes[label] for label in image.labels)
+                boxes = zip(names, image.boxes.round(6).tolist(), image.ignored.tolist(), strict=True)
+                add([(*start, name, *box, int(ignored)) for name, box, ignored in boxes] or [(*start, *[""] * 6)])

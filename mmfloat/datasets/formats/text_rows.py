@@ -1,4 +1,4 @@
-"""The per-image text files that YOLO and VisDrone both use, and telling them apart."""
+"""The per-image text files that YOLO, VisDrone and DOTA use, and telling them apart."""
 
 import os
 import re
@@ -10,6 +10,9 @@ from mmfloat.datasets.formats.raw import RawLabels
 from mmfloat.media.names import stem
 
 _NUMBERS = re.compile(r"[-+]?\d[\d.eE+-]*([\s,;]+[-+.\deE]+){4,}[\s,;]*")
+DOTA_TITLE = re.compile(r"(imagesource|gsd):")
+_DOTA_ROW = re.compile(r"([-+]?\d[\d.eE+-]*\s+){8}\S*[^\W\deE]")
+_KINDS = ("yolo", "visdrone", "dota")
 _WHOLE = re.compile(r"-?\d+([.,]0*)?")
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
@@ -34,11 +37,14 @@ def rows_of(raw: RawLabels, path: str) -> Iterator[tuple[int, list[str]]]:
 
 @lru_cache(maxsize=1)
 def _sorted_files(folder: Folder) -> dict[str, list[str]]:
-    kinds: dict[str, list[str]] = {"yolo": [], "visdrone": [], "undecided": []}
+    kinds: dict[str, list[str]] = {kind: [] for kind in (*_KINDS, "undecided")}
     for path in folder.files[".txt"]:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             first = next((row.strip() for row in file if row.strip()), "")
-        if _NUMBERS.fullmatch(first):
+        is_in_dotas_folder = os.path.basename(os.path.dirname(path)).lower() == "labeltxt"
+        if DOTA_TITLE.match(first) or _DOTA_ROW.match(first) or (is_in_dotas_folder and len(first.split()) == 10):
+            kinds["dota"].append(path)
+        elif _NUMBERS.fullmatch(first):
             fields = fields_of(first)
             kinds["visdrone" if len(fields) == 8 and all(map(_WHOLE.fullmatch, fields)) else "yolo"].append(path)
         elif folder.index.namesakes(stem(path)):
@@ -49,6 +55,6 @@ def _sorted_files(folder: Folder) -> dict[str, list[str]]:
 def label_files(folder: Folder, kind: str) -> list[str]:
     """Empty and malformed files go with the other labels in their folder, or else with the commoner kind."""
     kinds = _sorted_files(folder)
-    homes = {os.path.dirname(path): name for name in ("yolo", "visdrone") for path in kinds[name]}
-    commoner = "visdrone" if len(kinds["visdrone"]) > len(kinds["yolo"]) else "yolo"
+    homes = {os.path.dirname(path): name for name in _KINDS for path in kinds[name]}
+    commoner = max(_KINDS, key=lambda name: len(kinds[name]))
     return sorted(kinds[kind] + [p for p in kinds["undecided"] if homes.get(os.path.dirname(p), commoner) == kind])

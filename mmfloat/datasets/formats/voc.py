@@ -10,33 +10,39 @@ from mmfloat.datasets.formats import split_lists
 from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.layout import copy_images, number
 from mmfloat.datasets.formats.raw import IGNORE_NAME, YES, RawImage, RawLabels, class_name, turned
-from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
+from mmfloat.datasets.labels import ANY_CLASS, LabelledData
 from mmfloat.media.names import stem
 from mmfloat.media.numbers import decimal
 
 SUFFIXES = (".xml",)
 LABEL_MAP = "labelmap.txt"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+
+
+def parse_xml(raw: RawLabels, path: str) -> Any:
+    """Its root, or None if it cannot be read."""
+    try:
+        root = etree.fromstring(Path(path).read_bytes().lstrip(), _PARSER)
+    except etree.XMLSyntaxError as error:
+        raw.error("unreadable_labels", path, f"this is not valid XML ({error.msg}); export it again", error.lineno)
+        return None
+    dtd = root.getroottree().docinfo.internalDTD
+    if dtd is not None and dtd.entities():
+        raw.error("unreadable_labels", path, "this declares XML entities, which labels never need; remove them")
+        return None
+    return root
 
 
 def read(folder: Folder, only_file: str | None) -> RawLabels:
     raw = RawLabels("voc", lists_all_images=bool(only_file))
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     for path in [only_file] if only_file else folder.files[".xml"]:
-        try:
-            root = etree.fromstring(Path(path).read_bytes().lstrip(), parser)
-        except etree.XMLSyntaxError as error:
-            raw.error("unreadable_labels", path, f"this is not valid XML ({error.msg}); export it again", error.lineno)
+        if (root := parse_xml(raw, path)) is None:
             continue
-        dtd = root.getroottree().docinfo.internalDTD
-        if dtd is not None and dtd.entities():
-            raw.error("unreadable_labels", path, "this declares XML entities, which labels never need; remove them")
-        elif root.tag.lower() == "annotation":
+        if root.tag.lower() == "annotation":
             raw.images.append(_read_image(raw, path, root))
         elif root.find(".//{*}bndbox") is not None:
             raw.error("unreadable_labels", path, f"a VOC file starts with <annotation>, not <{root.tag}>")
-        elif root.tag == "annotations":
-            raw.error("unreadable_labels", path, "this is CVAT's own XML; export the task as PASCAL VOC or COCO")
     if raw.images and not only_file:
         split_lists.read_lists(raw, folder)
         for path in folder.files[".txt"]:
@@ -105,8 +111,8 @@ def write(data: LabelledData, out: Path) -> None:
                 _add(_add(root, "object", fields), "bndbox", corners)
             text = etree.tostring(root, encoding="utf-8", pretty_print=True)
             (out / "Annotations" / f"{copy.stem}.xml").write_bytes(text)
-        if split != UNSPLIT:
-            listing = out / "ImageSets" / "Main" / f"{split.replace('_', '-')}.txt"
-            listing.parent.mkdir(parents=True, exist_ok=True)
-            listing.write_text("".join(f"{copy.stem}\n" for _, copy in copies), encoding="utf-8")
+        # Also for data without splits, since CVAT finds images only through these lists.
+        listing = out / "ImageSets" / "Main" / f"{split.replace('_', '-')}.txt"
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        listing.write_text("".join(f"{copy.stem}\n" for _, copy in copies), encoding="utf-8")
     (out / LABEL_MAP).write_text("".join(f"{name}:::\n" for name in data.classes), encoding="utf-8")

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from mmfloat.datasets.formats import coco, voc, yolo
+from mmfloat.datasets.formats import coco, table, voc, yolo
 from mmfloat.datasets.labels import LabelledData
 from mmfloat.errors import UserError
 from mmfloat.files import require_empty
 
-WRITERS = {"coco": coco.write, "yolo": yolo.write, "voc": voc.write}
+WRITERS = {"coco": coco.write, "yolo": yolo.write, "voc": voc.write, "csv": table.write}
 
 
 def check_destination(data: LabelledData, out: Path) -> None:

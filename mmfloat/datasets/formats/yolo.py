@@ -2,7 +2,9 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -10,10 +12,10 @@ import yaml
 from mmfloat.datasets.formats import split_lists, yolo_settings
 from mmfloat.datasets.formats.folder import Folder
 from mmfloat.datasets.formats.layout import copy_images, number
-from mmfloat.datasets.formats.raw import LARGEST_FRACTION, Box, RawImage, RawLabels
+from mmfloat.datasets.formats.raw import LARGEST_FRACTION, Box, RawImage, RawLabels, around
 from mmfloat.datasets.formats.text_rows import label_files, rows_of
 from mmfloat.datasets.formats.yolo_settings import NameList
-from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData
+from mmfloat.datasets.labels import ANY_CLASS, UNSPLIT, LabelledData, Problem
 from mmfloat.media.names import stem
 from mmfloat.media.numbers import decimal
 from mmfloat.ops.boxes import centres, sides
@@ -22,6 +24,14 @@ SUFFIXES = yolo_settings.SUFFIXES
 # YOLO has no ignore regions, so they go beside the labels in files that other tools do not read.
 IGNORE_SUFFIX = ".ignore"
 UNNAMED, MAX_UNNAMED = "class_", 1000
+ORIENTED_BOX_VALUES = 8
+
+
+class LongRow(NamedTuple):
+    path: str
+    line: int
+    values: int
+    looks_tracked: bool
 
 
 def _box(values: list[float]) -> Box:
@@ -32,25 +42,29 @@ def _box(values: list[float]) -> Box:
         return x - width / 2, y - height / 2, x + width / 2, y + height / 2
     if len(values) < 6 or len(values) % 2:
         raise ValueError(f"a row is a class id and 4 numbers, or a polygon's x y pairs, not {len(values)} numbers")
-    points = np.reshape(values, (-1, 2))  # NumPy, whose minimum does not pass over a NaN
-    return (*points.min(0).tolist(), *points.max(0).tolist())
+    return around(values)
 
 
-def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has_keypoints: bool) -> int:
-    """Returns how many rows were polygons."""
-    (source, names), is_ignore_file, polygons = listed, path.endswith(IGNORE_SUFFIX), 0
+def _ends_in_score_and_track(values: list[float]) -> bool:
+    return len(values) > 5 and 0 < values[-2] <= 1 <= values[-1] and values[-1].is_integer()
+
+
+def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has_keypoints: bool) -> Iterator[LongRow]:
+    """Yields the rows that have more than a box."""
+    (source, names), is_ignore_file = listed, path.endswith(IGNORE_SUFFIX)
     for line, fields in rows_of(raw, path):
         try:
             key, *values = map(decimal, fields[:5] if has_keypoints else fields)
         except ValueError:
             raw.error("bad_number", path, f"a row must be all numbers, not '{' '.join(fields)[:80]}'", line)
             continue
+        if len(values) > 4:
+            yield LongRow(path, line, len(values), _ends_in_score_and_track(values))
         try:
             box = _box(values)
         except ValueError as error:
             raw.error("bad_number", path, str(error), line)
             continue
-        polygons += len(values) > 4
         if is_ignore_file and key == ANY_CLASS:
             image.add(box, None, line)
         elif not (key.is_integer() and key >= 0):
@@ -60,7 +74,6 @@ def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has
         else:
             message = f"the class id {key:g} is out of range: {source} has ids {min(names)} to {max(names)}"
             raw.error("unknown_class", path, message, line)
-    return polygons
 
 
 def _within_splits(raw: RawLabels, folder: Folder, paths: list[str], source: str) -> list[str]:
@@ -87,14 +100,19 @@ def read(folder: Folder, only_file: str | None) -> RawLabels:
     count = min(stated.class_count or MAX_UNNAMED, MAX_UNNAMED)
     unnamed: NameList = stated.path or "a set without class names", {key: f"{UNNAMED}{key}" for key in range(count)}
 
-    ignore_files, polygons = set(folder.files[IGNORE_SUFFIX]), 0
+    ignore_files = set(folder.files[IGNORE_SUFFIX])
+    long_rows: list[LongRow] = []
     for path in paths:
         image = RawImage(stem(path), path)
         raw.images.append(image)
         beside = os.path.splitext(path)[0] + IGNORE_SUFFIX
         for file in (path, beside) if beside in ignore_files else (path,):
-            polygons += _read_rows(raw, image, file, lists.get(os.path.dirname(path), unnamed), stated.has_keypoints)
-    if polygons:
+            long_rows += _read_rows(raw, image, file, lists.get(os.path.dirname(path), unnamed), stated.has_keypoints)
+    # One outline may end on the image's edge, but not all of them.
+    if long_rows and all(row.looks_tracked for row in long_rows):
+        message = "its rows end in a score and a track id, so they are a tracker's output; remove those two columns"
+        raw.problems.insert(0, Problem("error", "tracker_output", long_rows[0].path, message, long_rows[0].line))
+    elif polygons := sum(row.values != ORIENTED_BOX_VALUES for row in long_rows):
         raw.warn(
             "polygons", folder.root, f"{polygons} rows of more than 5 values were read as polygons, by their boxes"
         )
@@ -128,5 +146,8 @@ def write(data: LabelledData, out: Path) -> None:
             if image.ignored.any():
                 (labels / f"{copy.stem}{IGNORE_SUFFIX}").write_text("".join(rows[image.ignored]), encoding="utf-8")
     folders = {split: f"images/{split}" for split in data.splits if split != UNSPLIT}
+    # Ultralytics insists on both. mmfloat reads one folder under both names as not yet split.
+    stand_in = next(iter(folders.values()), "images")
+    folders = {"train": stand_in, "val": folders.get("train", stand_in)} | folders
     text = yaml.safe_dump({**folders, "names": dict(enumerate(data.classes))}, allow_unicode=True, sort_keys=False)
     (out / "data.yaml").write_text(text, encoding="utf-8")

@@ -15,6 +15,7 @@ from mmfloat.datasets.formats.raw import RawLabels, class_name
 
 SUFFIXES = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_NOTHING = ("", "null", "~", "none")
 
 NameList = tuple[str, dict[int, str | None]]  # a file, and its names by class id
 
@@ -46,7 +47,7 @@ def _split_entries(path: str, document: dict[str, Any]) -> Iterator[tuple[str, s
     for key, entries in document.items():
         split = split_named_by(key) if key.isalpha() else None
         for entry in entries if isinstance(entries, list) else [entries]:
-            if split and entry and isinstance(entry, str):
+            if split and isinstance(entry, str) and entry.lower() not in _NOTHING:
                 # Exports carry paths such as '../train/images', or another machine's, for what lies beside them.
                 parts = [part for part in entry.replace("\\", "/").split("/") if part not in ("", "..")]
                 endings = [os.path.join(*parts[start:]) for start in range(len(parts))]
@@ -84,6 +85,15 @@ def _check_agreement(raw: RawLabels, path: str, names: dict[int, str], other: st
         raw.error("conflicting_names", path, message)
 
 
+def _without_stand_ins(entries: list[tuple[str, str, str | None]], folder: Folder) -> list[tuple[str, str, str | None]]:
+    """One folder that is given as both 'train' and 'val' is the split that its name says, or else none."""
+    for place in {place for split, _, place in entries if split == "train"} & {p for s, _, p in entries if s == "val"}:
+        if place:
+            own = split_named_by(folder.relative(place))
+            entries = [entry for entry in entries if entry[2] != place or entry[0] == own]
+    return entries
+
+
 def read_yaml(raw: RawLabels, folder: Folder, only_file: str | None) -> DataYaml:
     paths = [only_file] if only_file else [path for suffix in SUFFIXES for path in folder.files[suffix]]
     paths = [path for path in paths if only_file or any(key in Path(path).read_bytes() for key in (b"names:", b"nc:"))]
@@ -94,7 +104,7 @@ def read_yaml(raw: RawLabels, folder: Folder, only_file: str | None) -> DataYaml
     path, *others = sorted(documents, key=lambda path: path.count(os.sep))
     document = documents[path]
     names, count = _yaml_names(raw, path, document.get("names", [])), str(document.get("nc"))
-    entries = list(_split_entries(path, document))
+    entries = _without_stand_ins(list(_split_entries(path, document)), folder)
     for other in others:
         _check_agreement(raw, other, _yaml_names(raw, other, documents[other].get("names", [])), path, names)
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,6 @@ from mmfloat.datasets.labels import LabelledImage
 from mmfloat.files import cache_folder, replacing
 from mmfloat.media.images import read_image
 from mmfloat.ops.placement import fitted_size, stretch_boxes
-from mmfloat.ops.views import WHOLE, Tiling
 from mmfloat.threads import prefetched
 
 # Of the memory or disk that is free at the start; the rest is for the network, and for the user.
@@ -33,14 +32,13 @@ class FrameCache:
     If the disk is too small as well, it holds those that fit in memory and decodes the others when asked.
     """
 
-    def __init__(self, images: Sequence[LabelledImage], img_scale: int, budget: int, tiling: Tiling = WHOLE) -> None:
+    def __init__(self, images: Sequence[LabelledImage], long_sides: Mapping[str, int] | int, budget: int) -> None:
+        """`long_sides` are those that detection would resize the images to: by path, or one for all."""
         self.images, self.budget = images, budget
-        detected_at = [tiling.scaled_size((image.width, image.height), img_scale) for image in images]
+        sides = [long_sides if isinstance(long_sides, int) else long_sides[image.path] for image in images]
         self.sizes_wh = [
-            size
-            if image.source.scale == 1
-            else fitted_size(image.width, image.height, round(max(size) * image.source.scale))
-            for image, size in zip(images, detected_at, strict=True)
+            fitted_size(image.width, image.height, round(side * image.source.scale))
+            for image, side in zip(images, sides, strict=True)
         ]
         self.boxes = [
             stretch_boxes(image.boxes, (0, 0, image.width, image.height), (0, 0, *size))

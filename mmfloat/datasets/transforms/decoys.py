@@ -47,6 +47,11 @@ def _pebble(rng: np.random.Generator) -> Shape:
     return inside, 0.75 + 0.35 * np.sqrt(inside.clip(0)) + 0.2 * _X
 
 
+def _bare_ground(rng: np.random.Generator) -> Shape:
+    inside = 0.65 - np.hypot(_X, _Y / rng.uniform(0.3, 1)) + 0.12 * _noise(rng, 25) + 0.04 * _noise(rng, 5)
+    return 0.05 * inside, np.ones_like(inside)
+
+
 def _leaf(rng: np.random.Generator) -> Shape:
     across = _Y - rng.uniform(-0.2, 0.2) * _X**2
     inside = rng.uniform(0.15, 0.6) * (1 - (_X / 0.95) ** 2) * (1 + rng.uniform(0, 0.5) * _X) - abs(across)
@@ -68,17 +73,20 @@ class Kind:
     shape: Callable[[np.random.Generator], Shape]
     colours: tuple[tuple[int, int, int], ...]
     height: float  # the longest shadow, as a share of its side
+    grainy: float = 0.0  # the share that takes its surface from real ground
+    least_side: float = 0.0  # in pixels; a smaller one would be a pale speck, as most litter is
 
 
-_STONE = ((150, 145, 140), (180, 168, 150), (110, 105, 102), (205, 202, 196), (145, 118, 100), (172, 158, 170))
+_STONE = ((150, 145, 140), (180, 168, 150), (110, 105, 102), (182, 180, 175), (145, 118, 100), (172, 158, 170))
 _LEAF = ((80, 130, 50), (150, 180, 70), (225, 200, 80), (160, 100, 45), (190, 165, 120), (235, 220, 160))
 _WOOD = ((95, 75, 55), (165, 145, 115), (60, 50, 40), (205, 190, 160))
-ROCK, LEAF = Kind(_rock, _STONE, 0.4), Kind(_leaf, _LEAF, 0.05)
+ROCK, LEAF = Kind(_rock, _STONE, 0.4, 0.75, 16), Kind(_leaf, _LEAF, 0.05)
 KINDS = (
     ROCK,
     ROCK,
     ROCK,
-    Kind(_pebble, _STONE, 0.12),
+    Kind(_pebble, _STONE, 0.12, 0.6, 12),
+    Kind(_bare_ground, _STONE, 0, 0.9, 16),
     LEAF,
     LEAF,
     Kind(_stick, _WOOD, 0.03),
@@ -103,6 +111,16 @@ def made_up_family(rng: np.random.Generator) -> tuple[Kind, list[np.ndarray]]:
         return trimmed(pixels.clip(0, 255).astype(np.uint8))
 
     return kind, [member() for _ in range(FAMILY_SIZE)]
+
+
+def grained(member: np.ndarray, ground: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With the grain and some of the colour of real `ground`, so that a made-up surface does not give it away."""
+    ground = import_opencv().resize(np.ascontiguousarray(np.rot90(ground, int(rng.integers(4)))), member.shape[1::-1])
+    mean, colours = ground.mean((0, 1)) + 1, member[..., :3].astype(np.float32)
+    grain = ground.mean(2, keepdims=True) / mean.mean() - 1
+    grain *= rng.uniform(0.06, 0.25) / (grain.std() + 0.02)
+    tint = (mean / mean.mean()) ** rng.uniform(0, 0.4) * rng.uniform(0.6, 1.1)
+    return np.dstack([(colours * tint * (1 + grain)).clip(0, 255).astype(np.uint8), member[..., 3]])
 
 
 @TRANSFORMS.register_module()

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import simplejpeg
 import torch
 import torch.nn.functional as F
 from mmyolo.registry import TRANSFORMS
@@ -90,3 +91,17 @@ class CanvasRipples(ChanceTransform):
         places = (x + waves().clamp_(-2, 2) * sway * free) / width, (y + slope * sway * free) / height
         swayed = F.grid_sample(canvas[None], torch.stack(places, -1)[None] * 2 - 1, "bilinear", "border", False)[0]
         return replace(sample, canvas=swayed.mul_(1 + slope * rng.uniform(0, 0.08)).clamp_(0, 255))
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class CanvasJpeg(ChanceTransform):
+    """Compresses a share `prob` of the canvases at one of `qualities`, as cameras do. That also hides pasted edges."""
+
+    prob: float = 0.3
+    qualities: tuple[int, int] = (35, 95)
+
+    def apply(self, sample: Sample, draw: Draw) -> Sample:
+        pixels = sample.canvas.clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+        content = simplejpeg.encode_jpeg(pixels, int(draw.rng.integers(*self.qualities)), colorsubsampling="420")
+        return replace(sample, canvas=sample.canvas.new_tensor(simplejpeg.decode_jpeg(content)).permute(2, 0, 1))

@@ -7,15 +7,16 @@ import numpy as np
 from mmyolo.registry import TRANSFORMS
 from torch import Tensor
 
+from mmfloat.datasets.sampling.odds import Odds
 from mmfloat.datasets.transforms import patches
 from mmfloat.datasets.transforms.base import CanvasTransform, Draw, Sample
 from mmfloat.datasets.transforms.cutouts import read_cutouts
-from mmfloat.datasets.transforms.decoys import made_up_family, smooth_noise
+from mmfloat.datasets.transforms.decoys import grained, made_up_family, smooth_noise
 from mmfloat.errors import UserError
 from mmfloat.media.names import fold
 from mmfloat.ops.boxes import centres, intersection
 
-DECOY_FAMILIES, PLACES_TRIED = 200, 8
+DECOY_FAMILIES, PLACES_TRIED, TEXTURES_TRIED = 200, 8, 3
 # A cut-out that is enlarged by more would be told by its blur.
 MAX_ENLARGEMENT = 2.5
 # As shares of a side: litter's longest shadow, and how far apart the members of a family of decoys lie.
@@ -44,6 +45,14 @@ class _Scene:
         free = places[~intersection(places[:, None], self.taken).any(1)]
         return free[0] if len(free) else None
 
+    def texture(self, side: int) -> np.ndarray | None:
+        """(side, side, 3) pixels of its ground: the roughest of a few, since most of it is smooth water."""
+        places = [self.free_place(np.array([side, side])) for _ in range(TEXTURES_TRIED)]
+        corners = [place[:2].astype(int).tolist() for place in places if place is not None]
+        windows = [self.canvas[:, top : top + side, left : left + side] for left, top in corners]
+        pixels = [window.permute(1, 2, 0).cpu().numpy() for window in windows]
+        return max(pixels, key=lambda each: np.median(abs(np.diff(each[::2, ::2, 1]))), default=None)
+
     def paste(self, patch: np.ndarray, beneath: np.ndarray, near: np.ndarray | None = None) -> np.ndarray | None:
         """Its box on the canvas, if there was room."""
         box = patches.box_of(patch[..., 3])
@@ -66,10 +75,11 @@ class PasteCutouts(CanvasTransform):
 
     A cut-out's class is the name of the folder that it lies in, or the data's only one. Long sides are from the first
     of `sides` to the last, mostly near the middle one. A share `afloat` is cut by a waterline and mirrored below it,
-    and a share `covered` is partly hidden.
+    and a share `covered` is partly hidden. One that is wholly white, blue or strongly coloured is drawn 1 + `vividness`
+    times as often as a drab one, which could as well be a stone.
 
     About `decoys` groups of things that are no litter are pasted the same way, without labels, so that neither a pasted
-    edge nor standing out gives litter away: made-up rocks, pebbles, leaves, sticks and foam.
+    edge nor standing out gives litter away: made-up rocks, pebbles, bare ground, leaves, sticks and foam.
     """
 
     folder: str
@@ -78,9 +88,11 @@ class PasteCutouts(CanvasTransform):
     sides: tuple[float, float, float] = (8, 30, 260)
     afloat: float = 0.2
     covered: float = 0.2
+    vividness: float = 0.0
 
     def __post_init__(self) -> None:
         self._cutouts, rng = read_cutouts(self.folder), np.random.default_rng(0)
+        self._odds = Odds(np.array([1 + self.vividness * patches.vividness(each) for _, each in self._cutouts]))
         self._families = [made_up_family(rng) for _ in range(DECOY_FAMILIES if self.decoys else 0)]
 
     def _label(self, name: str, draw: Draw) -> int:
@@ -107,7 +119,10 @@ class PasteCutouts(CanvasTransform):
     def _paste_decoys(self, scene: _Scene) -> None:
         rng, near = scene.rng, None
         (kind, members), side = self._families[rng.integers(len(self._families))], self._side(rng)
+        side = max(side, kind.least_side * rng.uniform(1, 2))
+        ground = scene.texture(int(np.clip(side * rng.uniform(0.6, 2), 12, 80))) if rng.random() < kind.grainy else None
         for member in members[: min(rng.geometric(0.55), math.ceil(FAMILY_LENGTH / side))]:
+            member = member if ground is None else grained(member, ground, rng)
             patch, beneath = self._layers(member, side * rng.uniform(0.7, 1.3), kind.height, rng)
             near = scene.paste(patch, beneath, near)
 
@@ -116,7 +131,7 @@ class PasteCutouts(CanvasTransform):
         scene = _Scene(sample.canvas.float(), np.concatenate([sample.boxes, sample.ignore_regions]), rng)
         # The largest first, while there is room.
         for side in sorted((self._side(rng) for _ in range(rng.poisson(self.count))), reverse=True):
-            name, cutout = self._cutouts[rng.integers(len(self._cutouts))]
+            name, cutout = self._cutouts[int(self._odds.draw(rng))]
             patch, beneath = self._layers(cutout, side, LITTER_HEIGHT, rng)
             if (box := scene.paste(patches.bleached(patch, rng), beneath)) is not None:
                 scene.taken = np.vstack([scene.taken, box])

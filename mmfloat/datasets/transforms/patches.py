@@ -62,3 +62,10 @@ def bleached(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def softened(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return import_opencv().GaussianBlur(patch, (0, 0), rng.uniform(0.3, 0.9))
+
+
+def vividness(cutout: np.ndarray) -> float:
+    """The share of a cut-out, in RGBA bytes, that has colours unlike stone, earth and wood: white, blue or strong."""
+    colours = cutout[cutout[..., 3] > 127, :3].astype(int)
+    (red, _, blue), least, most = colours.T, colours.min(1), colours.max(1)
+    return float(((least > 195) | (blue > red + 25) | (most - least > 90)).mean())

@@ -15,6 +15,7 @@ from mmfloat.datasets.dataset import FloatDataset
 from mmfloat.engine.config.dotted import lookup
 from mmfloat.engine.mmdet_api import INFERENCE_SETTINGS
 from mmfloat.engine.run_data import MIXING_KEYS, READING_KEYS, SPLITTING_KEYS, listed_sets
+from mmfloat.engine.scaling import AUTO
 from mmfloat.errors import UserError, suggest
 from mmfloat.models.build import components
 from mmfloat.models.preprocessor import PADDING_KEYS
@@ -56,7 +57,7 @@ SECTIONS = {
     *_REGISTRIES,
     *("data", "img_scale", "tile_scale", "num_classes", "randomness", "component_defaults", "test_dataloader"),
     *("custom_imports", "default_scope", "runner_type", "work_dir", "resume", "load_from", "launcher"),
-    *("find_unused_parameters", "log_level", "log_processor", "env_cfg", "auto_scale_lr"),
+    *("find_unused_parameters", "log_level", "log_processor", "env_cfg", "auto_scale_lr", "device", "object_metres"),
 }
 # By place, the arguments that the runner gives a component, and the keys that the runner itself reads there.
 _GIVEN = {
@@ -91,6 +92,7 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {
     "randomness.seed": (int, 0, 2**32 - 1),
     "train_cfg.max_epochs": (int, 1, math.inf),
     "tile_scale": (float, 0.01, 4),
+    "object_metres": (float, 0.001, 1000),
     "train_cfg.minutes": (float, 0.01, 10**6),
     "train_dataloader.sampler.crop_size": (int, 8, math.inf),
     "train_cfg.val_interval": (int, 1, math.inf),
@@ -159,6 +161,8 @@ def _check_tree(settings: Any, registries: tuple, path: str) -> None:
 def _check_numbers(cfg: Config) -> None:
     for dotted, (kind, least, greatest) in _NUMBERS.items():
         value = lookup(cfg, dotted)
+        if (dotted, value) == ("tile_scale", AUTO):
+            continue
         if value is not None and not (type(value) in (int, kind) and least <= value <= greatest):
             limits = f"at least {least}" if greatest == math.inf else f"at least {least} and at most {greatest}"
             number = "whole number" if kind is int else "number"

@@ -16,7 +16,7 @@ from mmfloat.engine.optimiser import SummingOptimWrapper
 from mmfloat.models.detector import FloatDetector
 from mmfloat.ops.boxes import intersection
 from mmfloat.ops.postprocessing import Postprocessing
-from mmfloat.ops.views import Tiling, Views
+from mmfloat.ops.views import Views
 
 if TYPE_CHECKING:
     from mmfloat.engine.runner import FloatRunner
@@ -60,7 +60,7 @@ class FalseAlarmHook(FloatHook):
     @staticmethod
     def _search(detector: FloatDetector, frames: FrameCache, index: int, img_scale: int) -> np.ndarray:
         pixels, labelled = torch.as_tensor(frames.pixels(index)).cpu().numpy(), frames.boxes[index]
-        views = Views.plan(frames.sizes_wh[index], img_scale, Tiling(enabled=True))
+        views = Views.plan(frames.sizes_wh[index], max(frames.sizes_wh[index]), img_scale)
         inputs = detector.data_preprocessor.normalised(torch.from_numpy(views.canvases(pixels)))
         boxes = detector.search(inputs, views, Postprocessing(MIN_SCORE, 0.3, len(labelled) + PER_FRAME)).boxes
         alarms = boxes[~intersection(boxes[:, None], labelled).any(1)][:PER_FRAME]

@@ -53,8 +53,8 @@ class Int8Hook(FloatHook):
         best_is_last = best.read_bytes() == last.read_bytes()
         try:
             record = add_int8_graph(last, runner.train_dataloader.dataset.images, runner.val_dataloader.dataset.images)
-        except Exception as error:  # the run's results are complete without it
-            runner.logger.info(f"The model has no int8 graph: {error}")
+        except (NotImplementedError, RuntimeError) as error:  # the network has no graph, or a runtime cannot run it
+            runner.logger.info(f"The model is complete, but has no int8 graph: {error}")
             return
         runner.logger.info(describe_int8(record))
         if best_is_last:

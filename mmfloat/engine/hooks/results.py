@@ -53,7 +53,7 @@ class ResultsHook(FloatHook):
         detector = build_detector(for_inference(runner.cfg.model)).eval()
         detector.load_state_dict(runner.state.validated_weights, strict=False)
         try:
-            return to_onnx(detector, sparse=False).SerializeToString()
+            return to_onnx(detector, sparse=False, batches=True).SerializeToString()
         except NotImplementedError as error:
             runner.logger.info(f"{error} To detect with it, name your modules with --imports.")
             return b""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from mmengine.dist import broadcast
 from mmyolo.registry import HOOKS
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mmfloat.engine.hooks.base import FloatHook
 
@@ -43,7 +44,7 @@ class WeightAverageHook(FloatHook):
             if decay is None:
                 decay = max(1 - SPANS_PER_RUN * runner.state.batches_per_update / runner.max_iters, 0)
             keep = decay * (1 - math.exp(-self.updates / self.ramp_updates))
-            torch._foreach_lerp_(list(self.average.values()), list(self._live.values()), 1 - keep)
+            get_ema_multi_avg_fn(keep)(list(self.average.values()), list(self._live.values()), None)
 
     def after_train_epoch(self, runner: "FloatRunner") -> None:
         # Each rank has averaged its own batch statistics.

@@ -9,7 +9,8 @@ if TYPE_CHECKING:  # `mmfloat --help` reads the names below, and should not wait
 # One canvas's boxes (P, 4) and scores (P, classes).
 Outputs = tuple["np.ndarray", "np.ndarray"]
 
-BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda-graphs")
+CPU_BACKENDS = ("openvino", "onnxruntime")
+BACKENDS = ("auto", *CPU_BACKENDS, "torch", "cuda-graphs")
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 # More canvases at once than this would take memory and gain little over more threads for each.
 MAX_STREAMS = 8

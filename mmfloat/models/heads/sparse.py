@@ -11,8 +11,9 @@ CELL_STEP = 16
 def best_cells(scores: Tensor, floor: Tensor) -> Tensor:
     """The indices of all of (P, classes) that score above `floor`, and of a few more."""
     best = scores.amax(1)
-    count = ((best > floor).sum() // CELL_STEP + 1) * CELL_STEP
-    return best.topk(count.clamp(max=best.shape[0]), sorted=False)[1]  # type: ignore[arg-type]
+    count = (((best > floor).sum() // CELL_STEP + 1) * CELL_STEP).clamp(max=best.shape[0])
+    # In the map's order, so that with all cells this is the dense head. The exporter must know that there are some.
+    return best.topk(torch.sym_max(count.item(), 1), sorted=False)[1].sort()[0]
 
 
 def tower_at(tower: nn.Sequential, features: Tensor, cells: Tensor) -> Tensor:
@@ -20,7 +21,8 @@ def tower_at(tower: nn.Sequential, features: Tensor, cells: Tensor) -> Tensor:
     *blocks, last = tower
     height, width = features.shape[2:]
     offsets = torch.arange(-len(blocks), len(blocks) + 1, device=cells.device)
-    rows, columns = cells[:, None, None] // width + offsets[:, None], cells[:, None, None] % width + offsets
+    row = cells[:, None, None] // width
+    rows, columns = row + offsets[:, None], cells[:, None, None] - row * width + offsets
     inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)  # (cells, window, window)
     x = features.permute(0, 2, 3, 1).flatten(0, 2)[(rows * width + columns) * inside].permute(0, 3, 1, 2)
     mask = inside[:, None].to(x.dtype)

@@ -41,6 +41,12 @@ def loss(head: Any, features: Sequence[Tensor], targets: Targets) -> dict[str, T
         return head.loss_by_feat(*outputs, rows, [{"batch_input_shape": shape}] * len(targets.boxes))
 
 
+def _keep_anchors_on(generator: Any, device: torch.device) -> None:
+    """MMDetection leaves them on the host and copies them in each pass, which a CUDA graph cannot capture."""
+    if (anchors := getattr(generator, "base_anchors", None)) and anchors[0].device != device:
+        generator.base_anchors = [level.to(device) for level in anchors]
+
+
 def decode(head: Any, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Every prior's box (B, P, 4) in canvas pixels, and its class scores (B, P, classes)."""
 
@@ -48,6 +54,7 @@ def decode(head: Any, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in levels], 1).float()
 
     classes, boxes, *objectness = head(features)
+    _keep_anchors_on(head.prior_generator, classes[0].device)
     priors = head.prior_generator.grid_priors([level.shape[2:] for level in classes], device=classes[0].device)
     strides = [torch.full_like(level[:, 0], stride) for level, stride in zip(priors, head.featmap_strides, strict=True)]
     scores = flat(classes, head.num_classes).sigmoid()

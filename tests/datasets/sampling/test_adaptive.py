@@ -6,7 +6,6 @@ from mmfloat.datasets.sampling.adaptive import AdaptiveCropSampler
 from mmfloat.datasets.sampling.frames import FrameCache
 from mmfloat.datasets.transforms.optics import motion_blurred
 from mmfloat.ops.boxes import sides
-from mmfloat.ops.views import Tiling
 from tests.helpers import labelled, plan_of
 
 
@@ -66,7 +65,7 @@ def test_motion_blur_spreads_a_point_evenly_about_itself():
 
 @pytest.mark.parametrize("side", [480, 1400])
 def test_a_rare_class_of_large_objects_is_learnt_even_if_it_outgrows_the_input(side):
-    rafts = [labelled([[100, 100, 100 + side, 100 + side]], [1], size=(3000, 3000))]
-    frames = FrameCache([alone(20)] * 400 + rafts, 1000, 0, Tiling())
+    rafts = [labelled([[100, 100, 100 + side, 100 + side]], [1], path="raft.jpg", size=(3000, 3000))]
+    frames = FrameCache([alone(20)] * 400 + rafts, {rafts[0].path: 3000, alone(20).path: 1000}, 0)
     sampler = AdaptiveCropSampler(frames=frames, img_scale=1000, seed=0, max_epochs=1, min_visible=0.8, ignore_cut=True)
     assert sum(plan_of(sampler, 0, number).labels.sum() for number in range(60)) > 3

@@ -1,0 +1,123 @@
+"""Choosing the scale for each image size of a source, from a few of its images."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+
+from mmfloat.inference.backends import Backend
+from mmfloat.media.frames import Frame
+from mmfloat.media.images import ImageError, read_header, read_image, resized
+from mmfloat.ops import nms
+from mmfloat.ops.detections import Detections
+from mmfloat.ops.placement import PAD_VALUE, fitted_size, round_up
+from mmfloat.ops.scales import Scale, Scales, Seen, size_key
+from mmfloat.threads import prefetched
+
+FILES_LOOKED_AT, IMAGES_TRIED, WINDOWS_TRIED = 64, 4, 12
+# Of the images that are held at once.
+PIXELS_TRIED = 50_000_000
+MOST_OBJECTS = 300
+
+
+def _spread(items: Sequence, count: int) -> list:
+    return [items[int((number + 0.5) * len(items) / count)] for number in range(count)] if items[count:] else [*items]
+
+
+def _windows(pixels: np.ndarray, long_side: int, canvas_wh: tuple[int, int], count: int) -> Iterator[np.ndarray]:
+    """Up to `count` canvases with parts of the image at this scale. Only those parts are resized."""
+    size_wh = np.array(pixels.shape[1::-1])
+    scale = long_side / size_wh.max()
+    part_wh = np.minimum(size_wh, np.divide(canvas_wh, scale)).round().astype(int).clip(min=1)
+    columns, rows = (
+        np.linspace(0, side - part, round(side / part)).astype(int) for side, part in zip(size_wh, part_wh, strict=True)
+    )
+    corners = [(left, top) for top in rows for left in columns]
+    width, height = np.minimum((part_wh * scale).round(), canvas_wh).astype(int).clip(min=1).tolist()
+    for index in np.random.default_rng(0).permutation(len(corners))[:count]:
+        left, top = corners[index]
+        canvas = np.full((*canvas_wh[::-1], 3), PAD_VALUE, np.uint8)
+        canvas[:height, :width] = resized(pixels[top : top + part_wh[1], left : left + part_wh[0]], (width, height))
+        yield canvas
+
+
+@dataclass
+class ScaleChooser:
+    """Gives frames their `scale`. `photos` and `videos` are the paths of their source."""
+
+    backend: Backend
+    scales: Scales
+    threshold: float  # the model's own, so that the choice is the same at any that a user sets
+    photos: Sequence[str] = ()
+    videos: Sequence[str] = ()
+    _chosen: dict[str, Scale] = field(default_factory=dict)
+
+    def __call__(self, frame: Frame) -> Frame:
+        if frame.size_wh and not frame.error:
+            if (key := size_key(frame.size_wh)) not in self._chosen:
+                self._chosen[key] = self.choose(frame)
+            frame.scale = self._chosen[key]
+        return frame
+
+    @cached_property
+    def _photos_by_size(self) -> dict[str, list[str]]:
+        by_size: dict[str, list[str]] = {}
+        for path in _spread(self.photos, FILES_LOOKED_AT):
+            with suppress(ImageError):
+                by_size.setdefault(size_key(read_header(path).upright_wh), []).append(path)
+        return by_size
+
+    def choose(self, frame: Frame) -> Scale:
+        size_wh = frame.size_wh
+        assert size_wh
+        if not self.scales.has_choice(size_wh):
+            return self.scales.unseen(size_wh)
+        count = int(np.clip(PIXELS_TRIED // math.prod(size_wh), 1, IMAGES_TRIED))
+        if frame.pixels is not None:
+            return self._by_trial(size_wh, self._video_frames(frame, count) or [frame.pixels])
+        paths = self._photos_by_size.get(size_key(size_wh)) or [str(frame.path)]
+        if self.scales.object_metres:
+            from mmfloat.geo.tags import ground_resolution
+
+            if metres_per_px := ground_resolution(_spread(paths, 4 * IMAGES_TRIED)):
+                return self.scales.on_ground(size_wh, metres_per_px)
+        photos = prefetched(self._photo, _spread(paths, count), self.backend.streams)
+        return self._by_trial(size_wh, [pixels for pixels in photos if pixels is not None])
+
+    @staticmethod
+    def _photo(path: str) -> np.ndarray | None:
+        with suppress(ImageError):  # it is named when its turn comes
+            return read_image(path)
+        return None
+
+    def _video_frames(self, frame: Frame, count: int) -> list[np.ndarray]:
+        if frame.path is None:
+            return []
+        from mmfloat.media.video import sample_frames
+
+        def alike(paths: Sequence[str]) -> list[np.ndarray]:
+            frames = (pixels for path in paths for pixels in sample_frames(path, count // len(paths)))
+            return [pixels for pixels in frames if pixels.shape[1::-1] == frame.size_wh]
+
+        return alike(_spread(self.videos, count)) or alike([frame.path])
+
+    def _by_trial(self, size_wh: tuple[int, int], images: Sequence[np.ndarray]) -> Scale:
+        # One shape for all trials, mostly that of the whole image, since each shape must be compiled.
+        side = self.scales.img_scale
+        width, height = (round_up(max(each, side / 2)) for each in fitted_size(*size_wh, side))
+
+        def search(canvas: np.ndarray) -> Detections:
+            ((boxes, scores),) = self.backend([canvas], self.threshold)
+            return nms.suppress(nms.candidates(boxes, scores, self.threshold), nms.SAME_OBJECT_IOU, MOST_OBJECTS)
+
+        @cache
+        def trial(long_side: int) -> Seen:
+            count = WINDOWS_TRIED // max(len(images), 1)
+            canvases = (each for pixels in images for each in _windows(pixels, long_side, (width, height), count))
+            found = [Detections.empty(), *prefetched(search, canvases, self.backend.streams)]
+            return Seen.of(Detections.joined(found), self.threshold)
+
+        return self.scales.by_trial(size_wh, trial)
