@@ -22,7 +22,7 @@ class Source:
 
     name: str = ""
     weight: float = 1.0  # its share of the samples, relative to the other sources' weights
-    scale: float = 1.0  # in training, its images are this many times as large as detection would show them
+    scale: float = 1.0  # in training, its images are this many times the input size
     loose_boxes: bool = False  # whether its boxes say where objects are, but not how large
 
 

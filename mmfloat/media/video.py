@@ -22,6 +22,8 @@ FRAME_MARK = "#"
 MISSING_SECONDS = 1.0
 # More bytes than this between two packets, where frames are missing too, are ones that the demuxer could not read.
 STRAY_BYTES = 256
+# These formats have only the times at which frames are decoded, which is not the order in which they are shown.
+_IN_DECODING_ORDER = ("avi", "asf")
 # FFmpeg draws these from any bytes.
 _TEXT_ART = ("ansi", "bintext", "xbin", "idf")
 
@@ -86,11 +88,11 @@ class _LossWatch:
             self._read_to = packet.pos + packet.size
         if packet.stream is not self._stream or packet.dts is None:
             return False
-        # MP4 has an index instead, and keeps other things between its frames.
-        is_late = packet.dts - self._next_dts > 1.5 * self._interval and "mp4" not in self._format
+        # MP4 and AVI keep other things between their frames, and their losses show in other ways.
+        is_late = packet.dts - self._next_dts > 1.5 * self._interval and not re.search("mp4|avi", self._format)
         has_leapt = is_late and self._stray_bytes > STRAY_BYTES
         self._stray_bytes, self._next_dts = 0, packet.dts + (packet.duration or self._interval)
-        if packet.pts is not None and self._format != "avi":  # which knows no times but the order of its packets
+        if packet.pts is not None and self._format not in _IN_DECODING_ORDER:
             heapq.heappush(self._sent, packet.pts)
         return has_leapt
 
@@ -135,16 +137,16 @@ def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float,
     """Each frame with its number and seconds, and the start and end of each stretch that is lost."""
     interval, start = 1 / float(stream.guessed_rate or 25), _start_seconds(stream)
     number, due, was_damaged = -1, 0.0, False
-    is_avi = container.format.name == "avi"  # which has only the times at which frames are decoded
+    by_dts = container.format.name in _IN_DECODING_ORDER
     try:
         for frame in _decoded(container, stream):
             if frame is None:
                 was_damaged = True
                 continue
-            ticks = frame.dts if is_avi else frame.pts
+            ticks = frame.dts if by_dts else frame.pts
             time = None if ticks is None else float(ticks * (stream.time_base or 0))
             # Clips that were joined each count from their own start.
-            if time is not None and ((is_avi and number < 0) or time - start < due - MISSING_SECONDS - interval):
+            if time is not None and ((by_dts and number < 0) or time - start < due - MISSING_SECONDS - interval):
                 start = time - due
             seconds = due + was_damaged * interval if time is None else time - start
             if was_damaged and seconds - due > (interval / 2 if number >= 0 else MISSING_SECONDS):
@@ -156,7 +158,10 @@ def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float,
     except av.FFmpegError:
         was_damaged = True
     stated = _stated_seconds(container, stream)
-    if number < 0 or stated - due > (interval / 2 if was_damaged else MISSING_SECONDS) or (was_damaged and not stated):
+    # An AVI's header counts its frames exactly, and those after a loss move up.
+    is_short = container.format.name == "avi" and stated - due - start > interval / 2
+    is_short |= stated - due > (interval / 2 if was_damaged else MISSING_SECONDS)
+    if number < 0 or is_short or (was_damaged and not stated):
         yield due, max(stated, due)
 
 

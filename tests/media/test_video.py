@@ -55,7 +55,15 @@ KINDS = [
 
 
 @pytest.mark.parametrize(
-    ("path", "codec"), [*KINDS, ("a.flv", "libx264"), ("a.h264", "libx264"), ("a.asf", "wmv2"), ("a.avi", "libx264")]
+    ("path", "codec"),
+    [
+        *KINDS,
+        ("a.flv", "libx264"),
+        ("a.h264", "libx264"),
+        ("a.asf", "wmv2"),
+        ("a.asf", "libx264"),
+        ("a.avi", "libx264"),
+    ],
 )
 def test_a_whole_video_has_all_its_frames_and_no_problem(path, codec):
     frames, problems = read(clip(path, codec=codec, g="5"))
@@ -86,10 +94,10 @@ def test_half_a_video_is_named_as_cut_off(path, codec):
     assert 0 < len(frames) < 30 and "cut off" in problems[-1] and "to 8." in problems[-1]
 
 
-@pytest.mark.parametrize("path", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("path", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_cameras_pauses_are_no_damage_and_annotated_copies_keep_them(cli, path):
     times = [0, 1, 2, 50, 51, 300]
-    cli("detect", clip(path, frames=6, times=times), "--out", "out", "--pictures")
+    cli("detect", clip(path, frames=6, times=times, bf="0"), "--out", "out", "--pictures")
     for file in (path, f"out/pictures/{path}.mp4"):
         frames, problems = read(file)
         assert not problems and [frame.seconds * RATE for frame in frames] == pytest.approx(times)
