@@ -40,7 +40,8 @@ def write_mosaics(frames: list[LabelledImage], width: int, across: int, folder: 
 def choose(model: Path | None, folder: Path) -> tuple[float, float]:
     """The scale and the seconds that choosing it took, with a new detector."""
     pipeline, sources, started = Detector(model).pipeline, find_sources([folder]), time.perf_counter()
-    frame = next(pipeline.frames_with_scales(sources))
+    chooser, frames = next(pipeline.by_source(sources))
+    frame = chooser(next(frames))
     assert frame.scale and frame.size_wh
     return frame.scale.long_side / max(frame.size_wh), time.perf_counter() - started
 

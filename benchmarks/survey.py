@@ -56,13 +56,14 @@ def main() -> None:
             summary, page = json.loads(text), folder / "out" / "report.html"
             counts = (
                 sum(summary["sightings"].values()),
-                sum(summary["objects"].values()),
+                round(summary["total"]),
+                summary["listed_objects"],
                 len(set(np.concatenate(truth))),
             )
             figures = seconds, page.stat().st_size / 1e6, *page_seconds(page)
             rows.append([len(photos), *counts, *(f"{figure:.1f}" for figure in figures)])
     print_table(
-        ["Photos", "Sightings", "Objects", "True objects", "Command, s", "Page, MB", "Opening, s", "Zooming, s"], rows
+        ["Photos", "Sightings", "Count", "Listed", "Ever in view", "Command, s", "Page, MB", "Opening, s", "Zooming, s"], rows
     )
 
 

@@ -18,7 +18,7 @@ from mmfloat.cli.common import (
     positive,
     unused_folder,
 )
-from mmfloat.files import sole_writer
+from mmfloat.files import sole_writer, write_json
 
 IF_INTERRUPTED = (
     "The rows written so far are kept; images.csv lists the images that they cover. "
@@ -27,7 +27,7 @@ IF_INTERRUPTED = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a photo, a video, a folder or a glob")
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a photo, a GeoTIFF, a video, a folder or a glob")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs")
     parser.add_argument("--pictures", action="store_true", help="also write annotated pictures and videos")
     parser.add_argument("--labels", choices=WRITTEN_FORMATS, help="also write a data set, to correct")
@@ -59,6 +59,7 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
     replaces = outputs.check_folder(out, sources, args.pictures, bool(args.labels), args.overwrite)
     folder = outputs.start_beside(out) if replaces else out
 
+    write_json(folder / outputs.DETECTOR, detector.record())
     strangers = [Frame(each.name, error=each.problem) for each in sources if each.kind is Kind.UNKNOWN]
     frames = outputs.with_tables(chain(detector.search(sources, args.every), strangers), folder, detector.classes)
     if args.pictures:
@@ -83,7 +84,7 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
 
     counts = {name: labels[label] for label, name in enumerate(detector.classes)}
     lines = [f"Images searched: {searched:,}, in {time.perf_counter() - started:.1f} s on {detector.describe()}."]
-    lines += [f"  {line}" for line in tally.lines()]
+    lines += [f"  {line}" for line in tally.lines()] + tally.notes
     lines.append(f"Detections with a score above {detector.score_threshold:.3g}:")
     lines += [f"  {name}: {count:,}" for name, count in counts.items()]
     if problems:
@@ -105,5 +106,6 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
         "backend": detector.describe(),
         "scales": scales,
         "copies": copies,
+        "notes": tally.notes,
     }
     return Result("\n".join(lines), summary, int(len(problems) > len(strangers)))

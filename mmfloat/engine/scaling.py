@@ -53,7 +53,8 @@ def long_sides_by_labels(data: LabelledData, img_scale: int, tile_scale: float |
 
 def long_sides_as_detected(images: Sequence[LabelledImage], detector: Any, info: ModelInfo) -> dict[str, int]:
     pipeline = Pipeline.for_scoring(TorchBackend(detector, str(training_device())), info)
-    return {frame.name: frame.scale.long_side for frame in pipeline.labelled_frames(images) if frame.scale}
+    frames = (chooser(frame) for chooser, members in pipeline.by_set(images) for frame in members)
+    return {frame.name: frame.scale.long_side for frame in frames if frame.scale}
 
 
 def describe_scales(images: Sequence[LabelledImage], long_sides: Mapping[str, int], img_scale: int) -> list[str]:

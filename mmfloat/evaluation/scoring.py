@@ -45,6 +45,7 @@ class Evaluation:
     outcome: np.ndarray  # see match_coco
     pr_curves: dict[str, np.ndarray]  # precision at IoU 0.5 over curves.RECALL_POINTS
     metrics: dict[str, Any]
+    uncapped: Boxes | None = None  # if `found` is capped
 
     def confusion(self) -> np.ndarray:
         """Counts by true class (rows) and predicted class at the score threshold; the last of each is background."""
@@ -107,6 +108,7 @@ def evaluate(
     if len(kept) == len(found) or not whole.metrics["objects"]:
         return whole
     capped = _evaluated(images, classes, truth, kept, protocol, whole.metrics["score_threshold"], keeps_threshold=True)
+    capped = replace(capped, uncapped=found)
     scores = [{key: each.metrics[key] for key in ("mAP", "mAP50")} for each in (capped, whole)]
     hides_counts = (found.scores >= whole.metrics["score_threshold"]).sum() > (
         kept.scores >= whole.metrics["score_threshold"]
@@ -120,7 +122,8 @@ def evaluate(
 
 def counted_at(evaluation: Evaluation, threshold: float, same_object_iou: float) -> dict[str, Any]:
     """What a survey gets: the figures of the rows that `detect` would write, of all classes together, at IoU 0.5."""
-    found = evaluation.found[evaluation.found.scores > threshold]
+    found = evaluation.uncapped or evaluation.found
+    found = found[found.scores > threshold]
     per_image = (found[found.rows_of(image)] for image in range(len(evaluation.images)))
     rows = [best_of_each_object(Detections(x.boxes, x.scores, x.labels), same_object_iou) for x in per_image]
     outcome = match_coco(evaluation.truth, Boxes.of_detections(rows), len(evaluation.classes))[0]

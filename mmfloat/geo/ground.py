@@ -1,12 +1,9 @@
-"""From a photo's pixels to the water: a pinhole camera over a level plane."""
+"""From a photo's pixels to the water: a camera over a level plane."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 from pyproj import Geod, Proj
-from scipy.spatial.transform import Rotation
 
 from mmfloat.geo.pose import Pose
 
@@ -17,11 +14,25 @@ POINTS_PER_EDGE = 8
 _WGS84 = Geod(ellps="WGS84")
 
 
+def _axes(pose: Pose) -> np.ndarray:
+    """Columns of the camera's forward, right and down, each as east, north and down."""
+    (cy, cp, cr), (sy, sp, sr) = (f(np.radians([pose.yaw, pose.pitch, pose.roll])) for f in (np.cos, np.sin))
+    forward, level_right = np.array([sy * cp, cy * cp, -sp]), np.array([cy, -sy, 0])
+    level_down = np.array([sy * sp, cy * sp, cp])
+    return np.column_stack([forward, cr * level_right + sr * level_down, cr * level_down - sr * level_right])
+
+
 def rays(pose: Pose, size_wh: tuple[int, int], pixels_xy: np.ndarray) -> np.ndarray:
     """(N, 3): east, north and down, each one unit long along the camera's axis."""
-    forward_right_down = np.column_stack([np.ones(len(pixels_xy)), (pixels_xy - np.divide(size_wh, 2)) / pose.focal_px])
-    turn = Rotation.from_euler("ZYX", [pose.yaw, pose.pitch, pose.roll], degrees=True).as_matrix()
-    return forward_right_down @ turn[[1, 0, 2]].T
+    seen = (pixels_xy - np.divide(size_wh, 2)) / pose.focal_px
+    return np.column_stack([np.ones(len(seen)), pose.lens.undistorted(seen) if pose.lens else seen]) @ _axes(pose).T
+
+
+def pixels_of(pose: Pose, size_wh: tuple[int, int], offsets: np.ndarray) -> np.ndarray:
+    """The inverse of `on_water`, for places in or near the photo."""
+    along_axes = np.column_stack([offsets, np.full(len(offsets), pose.height)]) @ _axes(pose)
+    ideal = along_axes[:, 1:] / along_axes[:, :1].clip(min=1e-6)
+    return (pose.lens.distorted(ideal) if pose.lens else ideal) * pose.focal_px + np.divide(size_wh, 2)
 
 
 def on_water(pose: Pose, size_wh: tuple[int, int], pixels_xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +40,11 @@ def on_water(pose: Pose, size_wh: tuple[int, int], pixels_xy: np.ndarray) -> tup
     directions = rays(pose, size_wh, pixels_xy)
     down = np.where(np.hypot(*directions.T[:2]) <= directions[:, 2] * MAX_RANGE_IN_HEIGHTS, directions[:, 2], np.nan)
     depth = pose.height / down
-    return directions[:, :2] * depth[:, None], depth / pose.focal_px
+    metres_per_pixel = depth / pose.focal_px
+    if pose.lens:  # which shows things smaller towards its corners
+        steps = [np.linalg.norm(rays(pose, size_wh, pixels_xy + step) - directions, axis=1) for step in np.eye(2)]
+        metres_per_pixel = depth * np.sqrt(steps[0] * steps[1])
+    return directions[:, :2] * depth[:, None], metres_per_pixel
 
 
 def lon_lat(pose: Pose, offsets: np.ndarray) -> np.ndarray:
@@ -38,16 +53,22 @@ def lon_lat(pose: Pose, offsets: np.ndarray) -> np.ndarray:
     return np.column_stack(_WGS84.fwd(*start, np.degrees(np.arctan2(east, north)), np.hypot(east, north))[:2])
 
 
+def offsets_between(start_lon_lat: np.ndarray, end_lon_lat: np.ndarray) -> np.ndarray:
+    """Metres east and north, for (..., 2) points that broadcast."""
+    start, end = np.broadcast_arrays(start_lon_lat, end_lon_lat)
+    azimuth, _, metres = _WGS84.inv(start[..., 0], start[..., 1], end[..., 0], end[..., 1])
+    return np.stack([metres * np.sin(np.radians(azimuth)), metres * np.cos(np.radians(azimuth))], -1)
+
+
 def offset_between(start: Pose, end: Pose) -> np.ndarray:
-    azimuth, _, metres = _WGS84.inv(start.lon, start.lat, end.lon, end.lat)
-    return metres * np.array([np.sin(np.radians(azimuth)), np.cos(np.radians(azimuth))])
+    return offsets_between(np.array([start.lon, start.lat]), np.array([end.lon, end.lat]))
 
 
 def outline(pose: Pose, size_wh: tuple[int, int]) -> np.ndarray | None:
     """The water that a photo shows, as offsets from the camera, as far out as positions are given."""
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * size_wh
     offsets = on_water(pose, size_wh, corners[:4])[0]
-    if not np.isnan(offsets).any():
+    if not (pose.lens or np.isnan(offsets).any()):
         return offsets
     border = np.linspace(corners[:-1], corners[1:], POINTS_PER_EDGE, endpoint=False, axis=1).reshape(-1, 2)
     offsets, level = on_water(pose, size_wh, border)[0], rays(pose, size_wh, border)[:, :2]
@@ -62,22 +83,12 @@ class Plane:
     projection: Proj
 
     @classmethod
-    def around(cls, poses: Sequence[Pose]) -> "Plane":
-        centre = sorted(poses, key=lambda pose: pose.lat)[len(poses) // 2]
-        return cls(Proj(proj="laea", lat_0=centre.lat, lon_0=centre.lon, ellps="WGS84"))
+    def around(cls, points_lon_lat: np.ndarray) -> "Plane":
+        lon, lat = points_lon_lat[np.argsort(points_lon_lat[:, 1])[len(points_lon_lat) // 2]].tolist()
+        return cls(Proj(proj="laea", lat_0=lat, lon_0=lon, ellps="WGS84"))
 
     def metres(self, points_lon_lat: np.ndarray) -> np.ndarray:
         return np.column_stack(self.projection(*points_lon_lat.T))
 
-    def cameras(self, poses: Sequence[Pose]) -> np.ndarray:
-        return self.metres(np.array([(pose.lon, pose.lat) for pose in poses]))
-
     def degrees(self, points_xy: np.ndarray) -> np.ndarray:
         return np.column_stack(self.projection(points_xy[:, 0], points_xy[:, 1], inverse=True))
-
-    def footprint(self, pose: Pose, size_wh: tuple[int, int]) -> shapely.Geometry:
-        offsets = outline(pose, size_wh)
-        if offsets is None:
-            return shapely.Polygon()
-        polygon = shapely.Polygon(self.metres(lon_lat(pose, offsets)))
-        return polygon if polygon.is_valid else polygon.convex_hull

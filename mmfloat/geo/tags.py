@@ -1,4 +1,4 @@
-"""What a photo's EXIF and DJI's XMP say about its time and pose."""
+"""What a photo's EXIF and XMP say about its time and pose."""
 
 import math
 import os
@@ -6,114 +6,96 @@ import re
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from lxml import etree
 from PIL.ExifTags import GPS, IFD, Base
 
+from mmfloat.geo.lens import Lens
+from mmfloat.geo.makers import Camera, read_record
+from mmfloat.geo.pose import POSE_FIELDS
+from mmfloat.geo.xmp import Xmp, number
 from mmfloat.media.images import ImageError, header_of, opened
 
-FILM_DIAGONAL_MM = math.hypot(36, 24)
 # In degrees and metres. Nearer the horizon the scale differs across a photo, and lower down the bank's height matters.
 LOOKS_DOWN, MIN_FLYING_HEIGHT = -60, 5
-_DJI = "http://www.dji.com/drone-dji/1.0/"
-# GPSAltitude is left out: it is above the sea or the ellipsoid, and often tens of metres off.
-_FROM_DJI = {
-    "height": "RelativeAltitude",
-    "yaw": "GimbalYawDegree",
-    "pitch": "GimbalPitchDegree",
-    "roll": "GimbalRollDegree",
-}
-_PANORAMA = b"ns.google.com/photos/1.0/panorama"
 # By EXIF orientation; the others mirror the photo.
 _CLOCKWISE_TURNS = {1: 0, 6: 90, 3: 180, 8: -90}
-_TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)[-T_ ]?(\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)")
+_DATE = r"(?<!\d)((?:19|20)\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)"
+TIME_PATTERN = re.compile(_DATE + r"[-T_ ]?(\d\d)[-:_.]?(\d\d)[-:_.]?(\d\d)")
+DATE_PATTERN = re.compile(_DATE + r"(?!\d)")
 
 
-def focal_from_35mm(millimetres: float, size_wh: tuple[int, int]) -> float:
-    """In pixels. The equivalent refers to the whole sensor's diagonal, and a frame wider than 3:2 is a crop of 4:3."""
-    long, short = max(size_wh), min(size_wh)
-    return millimetres / FILM_DIAGONAL_MM * math.hypot(long, long * 3 / 4 if long > 1.6 * short else short)
-
-
-def _number(value: Any) -> float | None:
-    with suppress(TypeError, ValueError):
-        return float(value) if math.isfinite(float(value)) else None
-    return None
-
-
-def _dji_numbers(xmp: bytes) -> dict[str, float | None]:
-    """DJI writes attributes, and editors rewrite them as elements."""
-    try:
-        root = etree.fromstring(xmp.strip(b"\0 \n"), etree.XMLParser(recover=True, resolve_entities=False))
-    except etree.XMLSyntaxError:
-        return {}
-    elements = () if root is None else root.iter(etree.Element)
-    entries = [entry for element in elements for entry in (*element.attrib.items(), (element.tag, element.text))]
-    prefix = f"{{{_DJI}}}"
-    return {name.removeprefix(prefix): _number(value) for name, value in entries if name.startswith(prefix)}
+def _text(value: Any) -> str:
+    return str(value or "").strip("\0 ")
 
 
 def _degrees(parts: Any, reference: Any, hemispheres: str) -> float | None:
-    numbers = [_number(part) for part in (parts if isinstance(parts, tuple) else (parts,))]
-    side = str(reference).strip("\0 ").upper()[:1]
-    if not side or side not in hemispheres or reference is None or None in numbers:
+    numbers, side = [number(part) for part in (parts if isinstance(parts, tuple) else (parts,))], _text(reference)[:1]
+    if not side or side.upper() not in hemispheres or None in numbers:
         return None
-    return sum((part or 0) / 60**place for place, part in enumerate(numbers)) * (1 if side == hemispheres[0] else -1)
+    sign = 1 if side.upper() == hemispheres[0] else -1
+    return sum((part or 0) / 60**place for place, part in enumerate(numbers)) * sign
 
 
-def _time(*texts: Any) -> datetime | None:
+def time_in(*texts: Any, pattern: re.Pattern = TIME_PATTERN) -> datetime | None:
     for text in texts:
-        if found := _TIME.search(str(text)):
+        if found := pattern.search(str(text)):
             with suppress(ValueError):
-                return datetime.strptime("".join(found.groups()), "%Y%m%d%H%M%S")
+                return datetime.strptime("".join(found.groups()).ljust(14, "0"), "%Y%m%d%H%M%S")
     return None
 
 
-def _focal_px(camera: dict, dji: dict[str, float | None], stored_wh: tuple[int, int]) -> float | None:
-    # Makers differ in whether the stated length includes a digital zoom.
-    if (_number(camera.get(Base.DigitalZoomRatio)) or 1) > 1.01:
-        return None
-    # A cropped photo has lost its centre.
-    width, height = (_number(camera.get(tag)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
-    if (
-        width
-        and height
-        and not math.isclose(max(width, height) / min(width, height), max(stored_wh) / min(stored_wh), rel_tol=0.01)
-    ):
-        return None
-    if (focal := dji.get("CalibratedFocalLength")) and (centre := dji.get("CalibratedOpticalCenterX")):
-        return focal * max(stored_wh) / (2 * centre)  # the photo may have been resized
-    equivalent = _number(camera.get(Base.FocalLengthIn35mmFilm))
-    return focal_from_35mm(equivalent, stored_wh) if equivalent else None
+def _time(path: str, exif: Any, details: dict) -> datetime | None:
+    """With its zone, if the camera knew that."""
+    time = time_in(details.get(Base.DateTimeOriginal), os.path.basename(path), exif.get(Base.DateTime))
+    if time and (fraction := _text(details.get(Base.SubsecTimeOriginal))).isdecimal():
+        time += timedelta(seconds=float(f"0.{fraction}"))
+    with suppress(ValueError):
+        zone = datetime.strptime(_text(details.get(Base.OffsetTimeOriginal)), "%z").tzinfo
+        return time and time.replace(tzinfo=zone)
+    return time
 
 
 class Tags(NamedTuple):
     size_wh: tuple[int, int]  # upright
     time: datetime | None
     recorded: dict[str, float]  # what is known of the pose, with the height above take-off
+    lens: Lens | None
+    gps_error: float | None  # in metres, where the receiver had corrections
+    is_fix_doubtful: bool
 
 
 def read_tags(path: str) -> Tags:
+    """EXIF's altitude is left out: it is above the sea or the ellipsoid, and often tens of metres off."""
     with opened(path) as image:
-        header, exif, xmp = header_of(image), image.getexif(), image.info.get("xmp") or b""
-        gps, camera = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
-    dji = _dji_numbers(xmp)
-    values = {field: dji.get(tag) for field, tag in _FROM_DJI.items()}
-    if str(gps.get(GPS.GPSStatus)) != "V":  # void
-        values["lat"] = _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "NS")
-        values["lon"] = _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "EW")
-    values["focal_px"] = None if _PANORAMA in xmp else _focal_px(camera, dji, header.stored_wh)
+        header, exif, packet = header_of(image), image.getexif(), image.info.get("xmp") or b""
+        gps, details = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
+    xmp = Xmp(packet.encode() if isinstance(packet, str) else packet)
+    width, height = (number(details.get(tag)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
+    zoom = number(details.get(Base.DigitalZoomRatio)) or 1
+    camera = Camera(
+        _text(exif.get(Base.Model)),
+        header.stored_wh,
+        (width, height) if width and height else None,
+        number(details.get(Base.FocalLengthIn35mmFilm)),
+        zoom if zoom > 1.01 else 1,
+    )
+    record = read_record(_text(exif.get(Base.Make)) or xmp.get("Make", ""), xmp, camera)
+    lat = _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "NS")
+    lon = _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "EW")
+    # EXIF's first, since programs that correct positions afterwards write there.
+    if (lat or lon) or record.lat is None or record.lon is None:
+        record = replace(record, lat=lat, lon=lon)
     # The gimbal's angles are those of the stored pixels, and boxes are in the upright ones.
-    if header.orientation not in _CLOCKWISE_TURNS:
-        values["yaw"] = None
-    elif values["yaw"] is not None:
-        values["roll"] = (values["roll"] or 0.0) - _CLOCKWISE_TURNS[header.orientation]
-    time = _time(camera.get(Base.DateTimeOriginal), os.path.basename(path), exif.get(Base.DateTime))
-    if time and (fraction := str(camera.get(Base.SubsecTimeOriginal)).strip("\0 ")).isdecimal():
-        time += timedelta(seconds=float(f"0.{fraction}"))
-    return Tags(header.upright_wh, time, {key: value for key, value in values.items() if value is not None})
+    if (turn := _CLOCKWISE_TURNS.get(header.orientation)) is None:
+        record = replace(record, yaw=None)
+    elif record.yaw is not None:
+        record = replace(record, roll=(record.roll or 0.0) - turn, lens=record.lens and replace(record.lens, turn=turn))
+    recorded = {name: value for name in POSE_FIELDS if (value := getattr(record, name)) is not None}
+    is_doubtful = record.is_fix_doubtful or _text(gps.get(GPS.GPSStatus)) == "V"
+    return Tags(header.upright_wh, _time(path, exif, details), recorded, record.lens, record.gps_error, is_doubtful)
 
 
 def ground_resolution(paths: Sequence[str]) -> float | None:

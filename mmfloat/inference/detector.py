@@ -1,23 +1,20 @@
 """The detector that Python programs call."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
-from mmfloat.inference.model_info import model_path
+from mmfloat.inference.model_info import SHIPPED_MODEL, model_path
 from mmfloat.inference.pipeline import Pipeline, with_size
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, pixels_of
+from mmfloat.media.kinds import Kind, kind_of
 from mmfloat.media.sources import Source, find_sources
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.postprocessing import MAX_DETECTIONS
-from mmfloat.ops.scales import NOTHING_SEEN, Scale
 from mmfloat.threads import available_threads
 
 MAX_TILE_SCALE = 4
@@ -69,25 +66,18 @@ class Detector:
             one_per_object=True,
         )
         self.pipeline = replace(self.scoring, postprocessing=postprocessing)
-        self._array_scales: dict[tuple[int, ...], Scale] = {}
-        self._array_calls: Counter[tuple[int, ...]] = Counter()
-
-    def _with_array_scale(self, pixels: np.ndarray) -> Frame:
-        """Arrays of one size are one source. Until one shows objects, it looks again after ever more calls."""
-        frame, shape = with_size(Frame("The image", pixels=pixels)), pixels.shape
-        self._array_calls[shape] += 1
-        known = self._array_scales.get(shape)
-        if not known or (known.reason == NOTHING_SEEN and self._array_calls[shape].bit_count() == 1):
-            self._array_scales[shape] = self.pipeline.chooser().choose(frame)
-        return replace(frame, scale=self._array_scales[shape])
+        self._arrays = self.pipeline.chooser()  # which are one source
 
     def __call__(self, image: Any) -> Detections:
-        """`image` is a photo's path, a PIL image, or an RGB array or tensor."""
+        """`image` is a photo's or a map's path, a PIL image, or an RGB array or tensor."""
         if isinstance(image, str | os.PathLike):
-            frame = self.pipeline.chooser()(with_size(Frame(os.fspath(image), os.fspath(image))))
+            path = os.fspath(image)
+            kind = Kind.MAP if kind_of(path) is Kind.MAP else Kind.PHOTO
+            (frame,) = self.search([Source(path, path, kind, path)])
         else:
-            frame = self._with_array_scale(pixels_of(image))
-        (frame,) = self.pipeline.run([frame])
+            (frame,) = self.pipeline.search(
+                [(self._arrays, iter([with_size(Frame("The image", pixels=pixels_of(image)))]))]
+            )
         if frame.error:
             raise ImageError(frame.name, frame.error)
         return frame.detections
@@ -99,7 +89,16 @@ class Detector:
     def search(self, sources: Sequence[Source], every: int = 1) -> Iterator[Frame]:
         if every < 1:
             raise UserError(f"'every' must be at least 1, not {every}.")
-        return self.pipeline.run(self.pipeline.frames_with_scales(sources, every))
+        return self.pipeline.search(self.pipeline.by_source(sources, every))
+
+    def record(self) -> dict[str, Any]:
+        """What a reader of its detections should know about it."""
+        return {
+            "model": self.path.name,
+            "is_shipped": self.path == SHIPPED_MODEL,
+            "score_threshold": self.score_threshold,
+            "classes": self.classes,
+        }
 
     def describe(self) -> str:
         return f"{self.pipeline.backend.name} in {self.pipeline.backend.precision}"

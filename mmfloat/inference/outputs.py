@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,15 @@ from mmfloat.errors import UserError
 from mmfloat.media.drawing import draw_detections
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
-from mmfloat.media.images import read_image
+from mmfloat.media.images import read_header, read_image
+from mmfloat.media.kinds import Kind
 from mmfloat.media.sources import Source
 from mmfloat.media.tables import table_writer
 from mmfloat.ops.detections import Detections
 from mmfloat.threads import available_threads, prefetched
 
 DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
-UNFINISHED = "unfinished"
+DETECTOR, UNFINISHED = "detector.json", "unfinished"
 DETECTION_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
 IMAGE_COLUMNS = ("image", "width", "height", "seconds", "tiles", "detections", "problem")
 
@@ -31,6 +33,9 @@ def check_folder(out: Path, sources: Sequence[Source], pictures: bool, labels: b
     """Whether it holds an earlier run's tables or pictures. Only those may be replaced, and only with `overwrite`."""
     if labels and (out / LABELS).exists():
         raise UserError(f"{out / LABELS} exists, and may hold corrected labels. Choose another --out.")
+    for source in sources if labels else ():
+        if source.kind is Kind.MAP:
+            read_header(source.path)  # which refuses one that is too large for a data set
     drawn = out / PICTURES
     ours = (drawn / RESULTS_MARK).exists()
     if pictures and drawn.exists() and not ours:
@@ -59,7 +64,7 @@ def take_over(out: Path) -> None:
     folder = out / UNFINISHED
     if (out / PICTURES / RESULTS_MARK).exists():
         (out / PICTURES).rename(folder / f"old_{PICTURES}")
-    for name in (PICTURES, LABELS, DETECTIONS, IMAGES):
+    for name in (PICTURES, LABELS, DETECTOR, DETECTIONS, IMAGES):
         if (folder / name).exists():
             (folder / name).replace(out / name)
     shutil.rmtree(folder)
@@ -98,8 +103,13 @@ def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) ->
     def draw(frame: Frame) -> tuple[Frame, Image.Image | None]:
         if frame.error:
             return frame, None
-        picture = Image.fromarray(read_image(str(frame.path)) if frame.pixels is None else frame.pixels)
-        draw_detections(picture, frame.detections, classes)
+        found = frame.detections
+        if frame.raster:
+            picture = Image.fromarray(frame.raster.overview[..., :3])
+            found = replace(found, boxes=found.boxes * picture.width / frame.raster.size_wh[0])
+        else:
+            picture = Image.fromarray(read_image(str(frame.path)) if frame.pixels is None else frame.pixels)
+        draw_detections(picture, found, classes)
         if frame.seconds is not None:
             return frame, picture
         picture.save(target(frame.name, ".jpg"), quality=90)

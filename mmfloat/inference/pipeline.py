@@ -17,6 +17,7 @@ from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, read_header, read_image, resized
 from mmfloat.media.kinds import Kind
 from mmfloat.media.sources import Source, frames_of
+from mmfloat.ops.boxes import centres
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.placement import fitted_size
 from mmfloat.ops.postprocessing import Postprocessing
@@ -34,6 +35,37 @@ class _Job:
     views: Views | None = None
     scaled_pixels: np.ndarray | None = None
     index: int = 0
+
+    def canvas(self) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """With the mask of a map's view. None where there is nothing to search."""
+        views, raster = self.views, self.frame.raster
+        if views is None or self.frame.error:
+            return None
+        if raster is None:
+            assert self.scaled_pixels is not None
+            return views.canvas(self.scaled_pixels, self.index), None
+        x1, y1, x2, y2 = source = views.placements[self.index].source
+        left, top, right, bottom = views.scaling.to_image(np.array(source)).round().astype(int).tolist()
+        try:
+            part, mask = raster.read((left, top, right, bottom), (x2 - x1, y2 - y1))
+        except ImageError as error:
+            self.frame.error = error.cause
+            return None
+        return (views.on_canvas(part), mask) if mask.any() else None
+
+
+def _map_aspect(frame: Frame) -> float | None:
+    if frame.raster is None:
+        return None
+    from mmfloat.geo.references import MapView
+
+    across, down = MapView(frame.raster).pixel_metres.tolist()
+    return 1.0 if math.isclose(across, down, rel_tol=0.05) else across / down
+
+
+def _on_data(found: Detections, mask: np.ndarray, corner_xy: Sequence[int]) -> Detections:
+    x, y = (centres(found.boxes) - corner_xy).clip(0, np.subtract(mask.shape[::-1], 1)).astype(int).T
+    return found[mask[y, x] > 0]
 
 
 def with_size(frame: Frame) -> Frame:
@@ -63,17 +95,25 @@ class Pipeline:
     def chooser(self, photos: Sequence[str] = (), videos: Sequence[str] = ()) -> ScaleChooser:
         return ScaleChooser(self.backend, self.scales, self.own_threshold, photos, videos)
 
-    def frames_with_scales(self, sources: Iterable[Source], every: int = 1) -> Iterator[Frame]:
+    def by_source(self, sources: Iterable[Source], every: int = 1) -> Iterator[tuple[ScaleChooser, Iterator[Frame]]]:
         for _, members in itertools.groupby(sources, lambda source: source.origin):
             files = list(members)
             paths = ([each.path for each in files if each.kind is kind] for kind in (Kind.PHOTO, Kind.VIDEO))
-            yield from map(self.chooser(*paths), map(with_size, frames_of(files, every)))
+            yield self.chooser(*paths), map(with_size, frames_of(files, every))
 
-    def labelled_frames(self, images: Sequence[LabelledImage]) -> Iterator[Frame]:
+    def by_set(self, images: Sequence[LabelledImage]) -> Iterator[tuple[ScaleChooser, Iterator[Frame]]]:
         """In the pixels of the labels. Each set of a mixture is a source."""
         for _, members in itertools.groupby(images, lambda image: image.source.name):
             frames = [Frame(image.path, image.path, size_wh=(image.width, image.height)) for image in members]
-            yield from map(self.chooser([frame.name for frame in frames]), frames)
+            yield self.chooser([frame.name for frame in frames]), iter(frames)
+
+    def search(self, sources: Iterable[tuple[ScaleChooser, Iterator[Frame]]]) -> Iterator[Frame]:
+        """As `run`, at the scales that each source's chooser finds."""
+        for chooser, frames in sources:
+            for frame in self.run(map(chooser, frames)):
+                scale, before = chooser.reconsidered(frame), self._long_side(frame)
+                frame.scale = scale
+                yield from self.run([frame]) if self._long_side(frame) != before else [frame]
 
     def _long_side(self, frame: Frame) -> int:
         return (frame.scale or self.scales.unseen(frame.size_wh or (1, 1))).long_side
@@ -86,8 +126,10 @@ class Pipeline:
         if frame.error or frame.size_wh is None:
             return [_Job(frame)]
         try:
-            views = Views.plan(frame.size_wh, self._long_side(frame), self.scales.img_scale)
-            if frame.pixels is None:
+            views = Views.plan(frame.size_wh, self._long_side(frame), self.scales.img_scale, _map_aspect(frame))
+            if frame.raster:
+                pixels = None
+            elif frame.pixels is None:
                 pixels = read_image(str(frame.path), views.scaled_wh)
             else:
                 pixels = resized(frame.pixels, views.scaled_wh)
@@ -103,15 +145,15 @@ class Pipeline:
                 yield batch
 
     def _search(self, batch: list[_Job], alone: bool) -> list[tuple[_Job, Detections]]:
-        ready = [(job, job.views, job.scaled_pixels) for job in batch if job.views and job.scaled_pixels is not None]
-        if not ready:
-            return [(job, Detections.empty()) for job in batch]
-        canvases = [views.canvas(pixels, job.index) for job, views, pixels in ready]
-        outputs = self.backend(canvases, min(self.postprocessing.floor(views) for _, views, _ in ready), alone)
-        return [
-            (job, self.postprocessing.in_view(*output, views, job.index))
-            for (job, views, _), output in zip(ready, outputs, strict=True)
-        ]
+        found = [Detections.empty() for _ in batch]
+        ready = [(row, job.views, *shown) for row, job in enumerate(batch) if job.views and (shown := job.canvas())]
+        floor = min((self.postprocessing.floor(views) for _, views, _, _ in ready), default=0)
+        outputs = self.backend([canvas for _, _, canvas, _ in ready], floor, alone) if ready else []
+        for (row, views, _, mask), output in zip(ready, outputs, strict=True):
+            found[row] = self.postprocessing.in_view(*output, views, batch[row].index)
+            if mask is not None:
+                found[row] = _on_data(found[row], mask, views.placements[batch[row].index].source[:2])
+        return list(zip(batch, found, strict=True))
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The same frames in the same order, each with its `detections` or an `error`."""
@@ -131,14 +173,14 @@ class Pipeline:
             per_view.append(found)
             if job.views and len(per_view) < len(job.views):
                 continue
-            if job.views:
+            if job.views and not job.frame.error:
                 job.frame.detections = self.postprocessing.in_image(per_view, job.views)
             per_view = []
             yield job.frame
 
     def on_labelled(self, images: Sequence[LabelledImage]) -> Iterator[Frame]:
         """An image that cannot be read is an error, since it would change a score."""
-        for frame in self.run(self.labelled_frames(images)):
+        for frame in self.search(self.by_set(images)):
             if frame.error:
                 raise ImageError(frame.name, frame.error)
             yield frame

@@ -1,10 +1,11 @@
 """Choosing the scale for each image size of a source, from a few of its images."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,33 +15,38 @@ from mmfloat.media.images import ImageError, read_header, read_image, resized
 from mmfloat.ops import nms
 from mmfloat.ops.detections import Detections
 from mmfloat.ops.placement import PAD_VALUE, fitted_size, round_up
-from mmfloat.ops.scales import Scale, Scales, Seen, size_key
+from mmfloat.ops.scales import NOTHING_SEEN, Scale, Scales, Seen, size_key
 from mmfloat.threads import prefetched
 
 FILES_LOOKED_AT, IMAGES_TRIED, WINDOWS_TRIED = 64, 4, 12
 # Of the images that are held at once.
 PIXELS_TRIED = 50_000_000
 MOST_OBJECTS = 300
+# Further than this no litter would show, and a window would be most of a huge map.
+MAX_MAP_SHRINKING = 8
 
 
 def _spread(items: Sequence, count: int) -> list:
     return [items[int((number + 0.5) * len(items) / count)] for number in range(count)] if items[count:] else [*items]
 
 
-def _windows(pixels: np.ndarray, long_side: int, canvas_wh: tuple[int, int], count: int) -> Iterator[np.ndarray]:
-    """Up to `count` canvases with parts of the image at this scale. Only those parts are resized."""
-    size_wh = np.array(pixels.shape[1::-1])
+def _windows(image: Any, long_side: int, canvas_wh: tuple[int, int], count: int) -> Iterator[np.ndarray]:
+    """Up to `count` canvases with parts of an array or a `Raster` at this scale. Only those parts are resized."""
+    size_wh = np.array(image.shape[1::-1] if isinstance(image, np.ndarray) else image.size_wh)
     scale = long_side / size_wh.max()
     part_wh = np.minimum(size_wh, np.divide(canvas_wh, scale)).round().astype(int).clip(min=1)
     columns, rows = (
         np.linspace(0, side - part, round(side / part)).astype(int) for side, part in zip(size_wh, part_wh, strict=True)
     )
-    corners = [(left, top) for top in rows for left in columns]
+    corners = [(left, top) for top in rows.tolist() for left in columns.tolist()]
     width, height = np.minimum((part_wh * scale).round(), canvas_wh).astype(int).clip(min=1).tolist()
     for index in np.random.default_rng(0).permutation(len(corners))[:count]:
-        left, top = corners[index]
+        (left, top), (right, bottom) = corners[index], (corners[index] + part_wh).tolist()
         canvas = np.full((*canvas_wh[::-1], 3), PAD_VALUE, np.uint8)
-        canvas[:height, :width] = resized(pixels[top : top + part_wh[1], left : left + part_wh[0]], (width, height))
+        if isinstance(image, np.ndarray):
+            canvas[:height, :width] = resized(image[top:bottom, left:right], (width, height))
+        else:
+            canvas[:height, :width] = image.read((left, top, right, bottom), (width, height))[0]
         yield canvas
 
 
@@ -54,13 +60,31 @@ class ScaleChooser:
     photos: Sequence[str] = ()
     videos: Sequence[str] = ()
     _chosen: dict[str, Scale] = field(default_factory=dict)
+    _retrials: int = 0
 
     def __call__(self, frame: Frame) -> Frame:
-        if frame.size_wh and not frame.error:
+        if frame.raster:
+            frame.scale = self._for_map(frame.raster)
+        elif frame.size_wh and not frame.error:
             if (key := size_key(frame.size_wh)) not in self._chosen:
                 self._chosen[key] = self.choose(frame)
             frame.scale = self._chosen[key]
         return frame
+
+    def reconsidered(self, frame: Frame) -> Scale | None:
+        """For a searched frame. Where the trials saw only clean water, the first objects to appear decide after all."""
+        if not (frame.size_wh and frame.scale and frame.scale.reason == NOTHING_SEEN) or frame.raster or frame.error:
+            return frame.scale
+        if (
+            self._chosen[key := size_key(frame.size_wh)].reason == NOTHING_SEEN
+            and Seen.of(frame.detections, self.threshold).is_enough
+        ):
+            self._retrials += 1
+            # Ever more seldom, since a rock may look like enough at this scale and at no other.
+            if self._retrials < IMAGES_TRIED or self._retrials.bit_count() == 1:
+                pixels = self._photo(str(frame.path)) if frame.pixels is None else frame.pixels
+                self._chosen[key] = self._by_trial(frame.size_wh, [] if pixels is None else [pixels])
+        return self._chosen[key]
 
     @cached_property
     def _photos_by_size(self) -> dict[str, list[str]]:
@@ -87,6 +111,21 @@ class ScaleChooser:
         photos = prefetched(self._photo, _spread(paths, count), self.backend.streams)
         return self._by_trial(size_wh, [pixels for pixels in photos if pixels is not None])
 
+    def _for_map(self, raster: Any) -> Scale:
+        from mmfloat.geo.references import MapView
+
+        scales, size_wh = self.scales, raster.size_wh
+        if not (scales.fixed or scales.finest or max(size_wh) <= scales.img_scale * MAX_MAP_SHRINKING):
+            return Scale(max(size_wh), "since a map is too large to show whole")
+        if not scales.has_choice(size_wh):
+            return scales.unseen(size_wh)
+        if scales.object_metres:
+            return scales.on_ground(size_wh, float(MapView(raster).pixel_metres.min()))
+        coarsest = replace(scales, img_scale=max(scales.img_scale, max(size_wh) // MAX_MAP_SHRINKING))
+        with suppress(ImageError):  # it is named when its turn comes
+            return coarsest.by_trial(size_wh, self._trial(size_wh, [raster]))
+        return scales.unseen(size_wh)
+
     @staticmethod
     def _photo(path: str) -> np.ndarray | None:
         with suppress(ImageError):  # it is named when its turn comes
@@ -105,6 +144,9 @@ class ScaleChooser:
         return alike(_spread(self.videos, count)) or alike([frame.path])
 
     def _by_trial(self, size_wh: tuple[int, int], images: Sequence[np.ndarray]) -> Scale:
+        return self.scales.by_trial(size_wh, self._trial(size_wh, images))
+
+    def _trial(self, size_wh: tuple[int, int], images: Sequence[Any]) -> Callable[[int], Seen]:
         # One shape for all trials, mostly that of the whole image, since each shape must be compiled.
         side = self.scales.img_scale
         width, height = (round_up(max(each, side / 2)) for each in fitted_size(*size_wh, side))
@@ -120,4 +162,4 @@ class ScaleChooser:
             found = [Detections.empty(), *prefetched(search, canvases, self.backend.streams)]
             return Seen.of(Detections.joined(found), self.threshold)
 
-        return self.scales.by_trial(size_wh, trial)
+        return trial

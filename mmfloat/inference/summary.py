@@ -11,10 +11,15 @@ SIZES_LISTED = 6
 class ScaleTally:
     def __init__(self) -> None:
         self._counts: Counter[tuple] = Counter()
+        self.notes: list[str] = []
 
     def add(self, frame: Frame) -> Frame:
         if frame.scale and frame.size_wh and not frame.error:
             self._counts[*frame.size_wh, *frame.scale, frame.tiles] += 1
+        if frame.raster:
+            from mmfloat.geo.references import MapView, coarseness_note
+
+            self.notes += filter(None, [coarseness_note(frame.name, MapView(frame.raster).resolution)])
         return frame
 
     def records(self) -> list[dict[str, Any]]:

@@ -10,13 +10,14 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 
 from mmfloat.errors import UserError
-from mmfloat.media.decoding import deep_pixels, has_deep_colour, jpeg_pixels, rgb_of
+from mmfloat.media.decoding import deep_pixels, has_deep_colour, jpeg_pixels, refuse_lost_clusters, rgb_of
 from mmfloat.upstream.opencv import import_opencv
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif"}
     | {".hif", ".jp2", ".j2k", ".gif", ".ppm", ".pgm"}
 )
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_PIXELS = 150_000_000
 RAW_ADVICE = "this format cannot be read; save the photo as JPEG"
 _TOO_LARGE = "the image is over the limit of {} megapixels; cut it into parts"
@@ -74,7 +75,15 @@ def identified(path: str) -> ImageFile.ImageFile:
     try:
         return Image.open(path, formats=("JPEG", "PNG"))  # which saves loading the other decoders
     except UnidentifiedImageError:
-        return Image.open(path, formats=_formats())
+        try:
+            return Image.open(path, formats=_formats())
+        except UnidentifiedImageError:
+            with open(path, "rb") as file:
+                if not file.read(4).startswith(TIFF_STARTS):
+                    raise
+    # GDAL writes TIFF files whose bands Pillow does not know.
+    decoded: Any = Image.fromarray(deep_pixels(path, MAX_PIXELS))
+    return decoded
 
 
 def _whole_pictures(image: Any) -> int:
@@ -104,7 +113,13 @@ def opened(path: str) -> Iterator[ImageFile.ImageFile]:
     except Image.DecompressionBombError as error:
         raise ImageError(path, _TOO_LARGE.format(MAX_PIXELS // 10**6)) from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:  # as decoders differ
-        raise ImageError(path, f"the image cannot be read ({error}); replace or remove it") from error
+        # Without its path, since the cause is shown in reports.
+        cause = (
+            "it is in no known format"
+            if isinstance(error, UnidentifiedImageError)
+            else getattr(error, "strerror", None)
+        )
+        raise ImageError(path, f"the image cannot be read ({cause or error}); replace or remove it") from error
 
 
 def _orientation(image: Image.Image) -> int:
@@ -129,7 +144,7 @@ def resized(pixels: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
         return pixels
     cv2 = import_opencv()
     # Down to half size, bilinear interpolation passes over no pixel, and is nine times as fast as area averaging.
-    halves = max(size_wh) * 2 <= max(pixels.shape[:2])
+    halves = size_wh[0] * 2 <= pixels.shape[1] or size_wh[1] * 2 <= pixels.shape[0]
     return cv2.resize(pixels, size_wh, interpolation=cv2.INTER_AREA if halves else cv2.INTER_LINEAR)
 
 
@@ -141,13 +156,14 @@ def upright(pixels: np.ndarray, swap: bool, mirror_x: bool, mirror_y: bool) -> n
 def read_image(path: str, size_wh: tuple[int, int] | None = None) -> np.ndarray:
     """(H, W, 3) pixels, resized to `size_wh` if that is given."""
     with opened(path) as image:
+        refuse_lost_clusters(image, path)
         is_deep = has_deep_colour(image)
         steps = _UPRIGHT_STEPS[1 if image.format == "TIFF" and not is_deep else _orientation(image)]
         wanted = size_wh and (size_wh[::-1] if steps[0] else size_wh)
         if image.format in ("JPEG", "MPO"):
             pixels = jpeg_pixels(image, path, wanted or image.size)
         else:
-            pixels = deep_pixels(path) if is_deep else rgb_of(image)
+            pixels = deep_pixels(path, MAX_PIXELS) if is_deep else rgb_of(image)
     return upright(resized(pixels, wanted) if wanted else pixels, *steps)
 
 

@@ -7,22 +7,24 @@ from enum import Enum, auto
 
 from PIL import Image, UnidentifiedImageError
 
-from mmfloat.media.images import IMAGE_SUFFIXES, identified
+from mmfloat.media.images import IMAGE_SUFFIXES, TIFF_STARTS, identified
 
 # These are tried as video first, since a stream of JPEG frames begins like one photo.
 _VIDEO_SUFFIXES = frozenset(
     {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".asf", ".flv"}
     | {".3gp", ".h264", ".h265", ".264", ".265", ".hevc", ".mjpeg", ".mjpg", ".mxf", ".dav", ".vob", ".ogv", ".y4m"}
+    | {".mjp"}
 )
 # Decoders would take the preview in a raw file for the photo.
 _RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".gpr"})
-# Small copies that cameras save beside a video.
-PREVIEW_SUFFIXES = frozenset({".lrf", ".lrv", ".thm", ".scr"})
+# Small copies that cameras save beside a video, and GIS programs beside a map.
+PREVIEW_SUFFIXES = frozenset({".lrf", ".lrv", ".thm", ".scr", ".ovr", ".msk"})
 _HEAD_BYTES = 2048
 
 
 class Kind(Enum):
     PHOTO = auto()
+    MAP = auto()  # a GeoTIFF
     VIDEO = auto()
     UNREADABLE = auto()  # a picture in a format that nothing here decodes
     COPY = auto()  # a raw file or a preview, beside the real thing
@@ -65,6 +67,10 @@ def kind_of(path: str) -> Kind:
         head = file.read(_HEAD_BYTES)
     if head.startswith(b"\xff\xd8\xff"):
         return Kind.PHOTO
+    if head.startswith(TIFF_STARTS):
+        from mmfloat.media.rasters import is_georeferenced
+
+        return Kind.MAP if is_georeferenced(path) else Kind.PHOTO
     if b"\0" not in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return claimed or Kind.NO_PICTURE
     if kind := _as_picture(path):

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from mmfloat.errors import UserError
 from mmfloat.media.finding import files_by_suffix, holds_results
 from mmfloat.media.frames import Frame
-from mmfloat.media.images import RAW_ADVICE
+from mmfloat.media.images import RAW_ADVICE, ImageError
 from mmfloat.media.kinds import PREVIEW_SUFFIXES, Kind, kind_of, suffix_of
 from mmfloat.media.names import natural_key, writable
 
 # More files than this from one folder were listed by a shell's glob, and are one source.
 MAX_NAMED_FILES = 20
+_READABLE = Kind.PHOTO, Kind.MAP, Kind.VIDEO
 _PROBLEMS = {Kind.UNREADABLE: RAW_ADVICE, Kind.UNKNOWN: "it is no photo or video that can be read"}
 
 
@@ -30,7 +31,7 @@ class Source(NamedTuple):
     @property
     def is_picture(self) -> bool:
         """Whether results without it would be incomplete."""
-        return self.kind in (Kind.PHOTO, Kind.VIDEO, Kind.UNREADABLE)
+        return self.kind in (*_READABLE, Kind.UNREADABLE)
 
     @property
     def problem(self) -> str | None:
@@ -45,7 +46,7 @@ def _kinds(paths: Sequence[str]) -> dict[str, Kind]:
     """Of those that may be pictures."""
     kinds = {path: kind for path in sorted(paths, key=natural_key) if (kind := kind_of(path)) is not Kind.NO_PICTURE}
     previews = {path for path in kinds if suffix_of(path) in PREVIEW_SUFFIXES}
-    real = [path for path, kind in kinds.items() if kind in (Kind.PHOTO, Kind.VIDEO) and path not in previews]
+    real = [path for path, kind in kinds.items() if kind in _READABLE and path not in previews]
     stems = {os.path.splitext(path)[0] for path in real}
     # A preview may lie in another folder than its video, and under another name.
     copies = previews if real else set()
@@ -103,10 +104,20 @@ def find_photos(folder: str | os.PathLike, use: str) -> list[str]:
     """For a `use` that needs all of the folder's pictures, and no videos."""
     pictures = [source for source in find_sources([folder]) if source.is_picture]
     for source in pictures:
-        if source.kind is not Kind.PHOTO:
+        if source.kind not in (Kind.PHOTO, Kind.MAP):
             problem = source.problem or f"it is a video, but {use} are photos. Save some of its frames instead"
             raise UserError(f"{source.path}: {problem}.")
     return [source.path for source in pictures]
+
+
+def _map_frame(source: Source) -> Frame:
+    from mmfloat.media.rasters import Raster
+
+    try:
+        raster = Raster(source.path)
+    except ImageError as error:
+        return Frame(source.name, source.path, error=error.cause)
+    return Frame(source.name, source.path, size_wh=raster.size_wh, raster=raster)
 
 
 def frames_of(sources: Iterable[Source], every: int = 1) -> Iterator[Frame]:
@@ -115,5 +126,7 @@ def frames_of(sources: Iterable[Source], every: int = 1) -> Iterator[Frame]:
             from mmfloat.media.video import read_video
 
             yield from read_video(source.name, source.path, every)
+        elif source.kind is Kind.MAP:
+            yield _map_frame(source)
         elif source.is_picture:
             yield Frame(source.name, source.path, error=source.problem)

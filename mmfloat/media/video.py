@@ -62,13 +62,13 @@ def _start_seconds(stream: av.VideoStream) -> float:
 
 
 def _stated_seconds(container: Any, stream: av.VideoStream) -> float:
-    """The picture's own length, which Matroska has in a tag. The file's would include sound that runs on."""
+    """The picture's own length, which Matroska has in a tag, or else the file's."""
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
         return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) - _start_seconds(stream)
     # FFmpeg shortens the duration of a cut-off AVI to fit, but not the count in its header.
     if ticks := stream.frames if container.format.name == "avi" else stream.duration:
         return float(ticks * (stream.time_base or 0))
-    return (container.duration or 0) / av.time_base - _start_seconds(stream) if len(container.streams) == 1 else 0
+    return max((container.duration or 0) / av.time_base - _start_seconds(stream), 0)
 
 
 class _LossWatch:
@@ -80,12 +80,15 @@ class _LossWatch:
         self._read_to = self._stray_bytes = 0
         self._next_dts = self._last_pts = math.inf
         self._sent: list[int] = []
+        self.sound_ends = 0.0  # in seconds
 
     def has_leapt(self, packet: av.Packet) -> bool:
         """Whether the demuxer passed over bytes that it could not read, before this packet of any stream."""
         if packet.pos is not None:
             self._stray_bytes = max(self._stray_bytes, packet.pos - (self._read_to or packet.pos))
             self._read_to = packet.pos + packet.size
+        if packet.stream is not self._stream and packet.dts is not None:
+            self.sound_ends = max(self.sound_ends, float(packet.dts * (packet.time_base or 0)))
         if packet.stream is not self._stream or packet.dts is None:
             return False
         # MP4 and AVI keep other things between their frames, and their losses show in other ways.
@@ -105,12 +108,12 @@ class _LossWatch:
         return lost
 
 
-def _decoded(container: Any, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
-    """Sound frames, and None where there is damage. Frames after that would be smeared, until the next key frame."""
+def _decoded(container: Any, stream: av.VideoStream, watch: _LossWatch) -> Iterator[av.VideoFrame | None]:
+    """Whole frames, and None where there is damage. Frames after that would be smeared, until the next key frame."""
     stream.thread_type = "AUTO"
     # H.264 marks the frames that it patches up. Other decoders say nothing unless told to fail.
     stream.codec_context.options = {} if stream.codec_context.name == "h264" else {"err_detect": "explode"}
-    watch, is_damaged = _LossWatch(container, stream), False
+    is_damaged = False
     # The decoder holds frames back, so these are the times of packets that follow a loss and have yet to come out.
     suspects: list[float] = []
     for packet in container.demux():
@@ -136,10 +139,10 @@ def _decoded(container: Any, stream: av.VideoStream) -> Iterator[av.VideoFrame |
 def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float, av.VideoFrame] | tuple[float, float]]:
     """Each frame with its number and seconds, and the start and end of each stretch that is lost."""
     interval, start = 1 / float(stream.guessed_rate or 25), _start_seconds(stream)
-    number, due, was_damaged = -1, 0.0, False
+    number, due, was_damaged, watch = -1, 0.0, False, _LossWatch(container, stream)
     by_dts = container.format.name in _IN_DECODING_ORDER
     try:
-        for frame in _decoded(container, stream):
+        for frame in _decoded(container, stream, watch):
             if frame is None:
                 was_damaged = True
                 continue
@@ -160,7 +163,10 @@ def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float,
     stated = _stated_seconds(container, stream)
     # An AVI's header counts its frames exactly, and those after a loss move up.
     is_short = container.format.name == "avi" and stated - due - start > interval / 2
-    is_short |= stated - due > (interval / 2 if was_damaged else MISSING_SECONDS)
+    # A stated length may be that of sound which runs on.
+    is_short |= (
+        stated - due > interval / 2 if was_damaged else stated - max(due, watch.sound_ends - start) > MISSING_SECONDS
+    )
     if number < 0 or is_short or (was_damaged and not stated):
         yield due, max(stated, due)
 

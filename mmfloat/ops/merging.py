@@ -36,10 +36,10 @@ def _without_slivers(found: Detections, tile: np.ndarray, others: np.ndarray, bo
     return found[~better.any(1)]
 
 
-def _links(found: Detections, rows: Sequence[np.ndarray], tiles: np.ndarray, meeting: np.ndarray) -> dict:
+def _links(found: Detections, rows: Sequence[np.ndarray], tiles: np.ndarray, meeting: Sequence[np.ndarray]) -> dict:
     """For each box, the boxes of other tiles that agree with it."""
     links = defaultdict(list)
-    for a, b in np.argwhere(np.triu(meeting)).tolist():
+    for a, b in ((a, b) for a, others in enumerate(meeting) for b in others.tolist() if a < b):
         strip = clip_to(tiles[a], tiles[b])
         ours, theirs = (side[area(clip_to(found.boxes[side], strip)) > 0] for side in (rows[a], rows[b]))
         overlaps = iou(clip_to(found.boxes[ours], strip)[:, None], clip_to(found.boxes[theirs], strip))
@@ -52,7 +52,7 @@ def _links(found: Detections, rows: Sequence[np.ndarray], tiles: np.ndarray, mee
 def merge_tiles(per_tile: Sequence[Detections], tiles: np.ndarray, across_classes: bool = False) -> Detections:
     """Best first. The detections and the (T, 4) tiles are in the same pixels."""
     bounds = np.concatenate([tiles[:, :2].min(0), tiles[:, 2:].max(0)])
-    meeting = (intersection(tiles[:, None], tiles) > 0) & ~np.eye(len(tiles), dtype=bool)
+    meeting = [np.setdiff1d(np.flatnonzero(intersection(tile, tiles)), [index]) for index, tile in enumerate(tiles)]
     per_tile = [
         _without_slivers(found, tile, tiles[others], bounds)
         for found, tile, others in zip(per_tile, tiles, meeting, strict=True)

@@ -17,8 +17,8 @@ from mmfloat.ops.detections import Detections
 USUAL_OBJECT_PX = 23.0
 # Training aims at this size, unless the plain input size is within this factor of the scale that gives it.
 TRAINING_OBJECT_PX, TRAINING_TOLERANCE = 32.0, 2.0
-# Within these factors, the usual scale and the finest one are taken as they are: the measure is no more exact.
-NEAR_USUAL, NEAR_FINEST = 1.4, 1.12
+# Within these factors, the usual scale and the image's own are taken as they are: the measure is no more exact.
+NEAR_USUAL, NEAR_OWN = 1.25, 1.12
 # The typical size of what is found grows as this power of the scale, since ever smaller things come into view.
 SIZE_POWER = 0.6
 # About two clear objects.
@@ -84,7 +84,7 @@ class Scales:
         wanted = min(max(wanted, coarsest), finest)
         if _is_near(wanted, usual, tolerance):
             return usual
-        return finest if _is_near(wanted, finest, NEAR_FINEST) else round(wanted)
+        return next((end for end in (finest, coarsest) if _is_near(wanted, end, NEAR_OWN)), round(wanted))
 
     def has_choice(self, size_wh: tuple[int, int]) -> bool:
         return self._settled(size_wh, 0) != self._settled(size_wh, math.inf)
@@ -119,7 +119,7 @@ class Scales:
             side = self._settled(size_wh, side / 2, 1)
         for _ in range(2):
             wanted = self._settled(size_wh, side * (known_px / trial(side).object_px) ** (1 / SIZE_POWER))
-            if wanted == usual or _is_near(wanted, side, NEAR_FINEST):
+            if wanted == usual or _is_near(wanted, side, NEAR_OWN):
                 side = wanted if wanted == usual else side
                 break
             side = wanted if trial(wanted).is_enough else side

@@ -10,7 +10,7 @@ from mmfloat.errors import UserError
 from mmfloat.ops.placement import PAD_VALUE, SIZE_STEP, Placement, fitted_size, round_up
 
 OVERLAP_SHARE = 1 / 8
-MAX_TILES = 2048
+MAX_TILES, MAX_MAP_TILES = 2048, 20_000
 
 
 def _spans(length: int, most: int) -> tuple[list[int], int]:
@@ -33,13 +33,18 @@ class Views:
     placements: tuple[Placement, ...]
 
     @classmethod
-    def plan(cls, size_wh: tuple[int, int], long_side: int, img_scale: int) -> Self:
-        """For the image at this `long_side`, on canvases of up to `img_scale`."""
-        scaled_wh = fitted_size(*size_wh, long_side)
+    def plan(cls, size_wh: tuple[int, int], long_side: int, img_scale: int, map_aspect: float | None = None) -> Self:
+        """For the image at this `long_side`, on canvases of up to `img_scale`.
+
+        A map is read by the tile, so it may have more. Its pixels are `map_aspect` times as wide as high on the ground.
+        """
+        width, height = fitted_size(*size_wh, long_side)
+        scaled_wh = max(round(width * min(map_aspect or 1, 1)), 1), max(round(height / max(map_aspect or 1, 1)), 1)
+        limit = MAX_MAP_TILES if map_aspect else MAX_TILES
         (lefts, width), (tops, height) = (_spans(length, img_scale) for length in scaled_wh)
-        if (count := len(lefts) * len(tops)) > MAX_TILES:
+        if (count := len(lefts) * len(tops)) > limit:
             raise UserError(
-                f"An image of {size_wh[0]}x{size_wh[1]} would need {count} tiles, and the limit is {MAX_TILES}. "
+                f"An image of {size_wh[0]}x{size_wh[1]} would need {count} tiles, and the limit is {limit}. "
                 "Lower the tile scale."
             )
         canvas_wh = round_up(width), round_up(height)
@@ -55,14 +60,17 @@ class Views:
     def scaling(self) -> Placement:
         return Placement((0, 0, *self.size_wh), (0, 0, *self.scaled_wh))
 
-    def canvas(self, scaled_pixels: np.ndarray, index: int) -> np.ndarray:
-        (left, top, right, bottom), (x1, y1, x2, y2) = self.placements[index].source, self.placements[index].target
-        part = scaled_pixels[top:bottom, left:right]
+    def on_canvas(self, part: np.ndarray) -> np.ndarray:
+        """`part` is what a view shows of the scaled image."""
         if part.shape[1::-1] == self.canvas_wh:
             return np.ascontiguousarray(part)
-        canvas = np.full((*self.canvas_wh[::-1], 3), PAD_VALUE, np.uint8)
+        canvas, (x1, y1, x2, y2) = np.full((*self.canvas_wh[::-1], 3), PAD_VALUE, np.uint8), self.placements[0].target
         canvas[y1:y2, x1:x2] = part
         return canvas
+
+    def canvas(self, scaled_pixels: np.ndarray, index: int) -> np.ndarray:
+        left, top, right, bottom = self.placements[index].source
+        return self.on_canvas(scaled_pixels[top:bottom, left:right])
 
     def canvases(self, scaled_pixels: np.ndarray) -> np.ndarray:
         """All of them, as (views, 3, H, W)."""

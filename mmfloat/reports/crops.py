@@ -1,23 +1,43 @@
-"""A small picture of an object, to embed in a page."""
+"""Pictures to embed in a page, as data URLs."""
 
 import base64
 import io
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 from mmfloat.media.images import resized
 from mmfloat.ops.boxes import centres, sides
+from mmfloat.ops.placement import Rect, stretch_boxes
+from mmfloat.upstream.opencv import import_opencv
 
-SIDE, QUALITY, CONTEXT, MIN_PIXELS = 72, 65, 1.6, 24
+# A crop is this many times its object's size, and at least so many pixels, so that a wheel shows its car.
+SIDE, QUALITY, CONTEXT, MIN_PIXELS = 176, 60, 5, 160
+BOX_COLOUR = (255, 212, 0)
 
 
-def encoded_crop(pixels: np.ndarray, box: np.ndarray) -> str:
-    """A JPEG file in base64."""
-    extent = np.array(pixels.shape[1::-1])
-    side = int(min(max(sides(box).max() * CONTEXT, MIN_PIXELS), *extent))
-    left, top = (centres(box) - side / 2).clip(0, extent - side).astype(int)
+def _url(content: bytes, format: str) -> str:
+    return f"data:image/{format};base64,{base64.b64encode(content).decode()}"
+
+
+def surroundings(box: np.ndarray, size_wh: tuple[int, int]) -> Rect:
+    side = int(min(max(sides(box).max() * CONTEXT, MIN_PIXELS), *size_wh))
+    left, top = (centres(box) - side / 2).clip(0, np.subtract(size_wh, side)).astype(int).tolist()
+    return left, top, left + side, top + side
+
+
+def crop_url(pixels: np.ndarray, rect: Rect, box: np.ndarray) -> str:
+    """`pixels` show `rect` of an image. The box is drawn just outside its object."""
+    crop = np.array(resized(pixels, (SIDE, SIDE)))
+    x1, y1, x2, y2 = (
+        (stretch_boxes(box, rect, (0, 0, SIDE, SIDE)) + np.array([-3, -3, 3, 3])).round().astype(int).tolist()
+    )
+    import_opencv().rectangle(crop, (x1, y1), (x2, y2), BOX_COLOUR, 2)
+    return _url(simplejpeg.encode_jpeg(crop, QUALITY, colorsubsampling="420"), "jpeg")
+
+
+def layer_url(rgba: np.ndarray) -> str:
     file = io.BytesIO()
-    crop = resized(pixels[top : top + side, left : left + side], (min(side, SIDE),) * 2)
-    Image.fromarray(crop).save(file, "JPEG", quality=QUALITY, optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
+    Image.fromarray(rgba).save(file, "WEBP", quality=70, method=1)
+    return _url(file.getvalue(), "webp")

@@ -1,17 +1,25 @@
-"""A small picture of each object, from as few photos as possible, since decoding them is most of a report's time."""
+"""A picture of each object and its surroundings, from as few photos as possible, since decoding is slow."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from mmfloat.media.images import ImageError, read_image
-from mmfloat.reports.crops import encoded_crop
-from mmfloat.survey.mapping import Survey
+from mmfloat.reports.crops import SIDE, crop_url, surroundings
+from mmfloat.survey.photo import Photo
+from mmfloat.survey.results import Survey
 from mmfloat.threads import available_threads, prefetched
 
-# The best-scoring objects get one. This many make a page of about 30 MB.
-MAX_CROPS = 20_000
+# The best-scoring objects get one. This many make a page of about 20 to 40 MB.
+MAX_CROPS = 5000
 MAX_THREADS = 8
+
+
+class Crop(NamedTuple):
+    url: str
+    photo: Photo  # that it was cut from
 
 
 def _chosen_rows(survey: Survey) -> Iterator[tuple[int, dict[int, int]]]:
@@ -33,15 +41,22 @@ def _chosen_rows(survey: Survey) -> Iterator[tuple[int, dict[int, int]]]:
             heapq.heappush(waiting, (-len(rows), photo))
 
 
-def object_crops(survey: Survey) -> dict[int, str]:
-    """JPEG files in base64, by object id."""
+def object_crops(survey: Survey) -> dict[int, Crop]:
+    """By object id."""
 
-    def cut(job: tuple[int, dict[int, int]]) -> dict[int, str]:
-        try:
-            pixels = read_image(str(survey.photos[job[0]].path))
-        except ImageError:
-            return {}
-        return {number: encoded_crop(pixels, survey.sightings.found.boxes[row]) for number, row in job[1].items()}
+    def cut(job: tuple[int, dict[int, int]]) -> dict[int, Crop]:
+        photo, boxes, crops = survey.photos[job[0]], survey.sightings.found.boxes, {}
+        with suppress(ImageError):
+            whole = None if photo.map_view else read_image(str(photo.path))
+            # From the top down, as a map's file is stored.
+            for number, row in sorted(job[1].items(), key=lambda item: boxes[item[1], 1]):
+                left, top, right, bottom = rect = surroundings(boxes[row], photo.size_wh)
+                if photo.map_view:
+                    pixels = photo.map_view.raster.read(rect, (SIDE, SIDE))[0]
+                elif whole is not None:
+                    pixels = whole[top:bottom, left:right]
+                crops[number] = Crop(crop_url(pixels, rect, boxes[row]), photo)
+        return crops
 
     parts = prefetched(cut, _chosen_rows(survey), min(available_threads(), MAX_THREADS))
     return {number: crop for part in parts for number, crop in part.items()}

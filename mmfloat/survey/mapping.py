@@ -1,226 +1,209 @@
-"""A survey's sightings, objects, covered area and hot spots, from its photos' poses and detections."""
+"""A survey's sightings, counts and objects, from its photos' poses and detections."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from mmfloat.errors import UserError
 from mmfloat.geo import ground
 from mmfloat.ops.boxes import centres, sides
 from mmfloat.ops.detections import Detections
+from mmfloat.survey.coverage import Coverage
+from mmfloat.survey.flight import dates_of, runs_of, without_stray_fixes
 from mmfloat.survey.headings import check_headings
-from mmfloat.survey.merging import Shot, merge_sightings
+from mmfloat.survey.hot_spots import hot_spots
+from mmfloat.survey.matching import Shot
+from mmfloat.survey.merging import merge_sightings
+from mmfloat.survey.notes import notes_on
 from mmfloat.survey.photo import DOUBTFUL, Photo
+from mmfloat.survey.results import LitterObject, Settings, Sightings, Survey, Visit
 
-# Standard errors of a small drone: in radians, and in metres with a share of the height that also covers the lens.
-TILT_ERROR, YAW_ERROR, HEIGHT_ERROR, HEIGHT_ERROR_SHARE = np.radians(1), np.radians(2), 0.5, 0.02
 # For a normal error in two dimensions, this many standard errors hold 95 %.
 RADIUS_SIGMAS = 2.45
 # A box's centre wanders by this many metres, and by a share of its size.
 CENTRE_ERROR, CENTRE_ERROR_SHARE = 0.3, 0.25
 # An object's position is from its sightings within this many seconds of its last, since it drifts.
 POSITION_SECONDS = 15
-HOT_SPOT_METRES, HOT_SPOTS = 25, 10
-# In camera heights. Further out an oblique photo shows hectares of water in which litter is too small to find.
-COUNTED_RANGE = 3
-SQUARE_METRES_PER_HECTARE = 10_000
+# In metres: how well the parts of an orthomosaic fit each other, wherever the whole may lie.
+MAP_SEAM_ERROR = 0.1
 
 
-@dataclass(frozen=True)
-class Settings:
-    water_level: float = 0.0  # metres above the take-off point, so usually negative
-    gps_error: float = 2.0  # metres along each axis, one standard deviation
-    max_drift: float = 1.0  # m/s
-    max_gap_minutes: float = 15.0
-    check_headings: bool = True
-
-
-@dataclass(frozen=True)
-class Sightings:
-    """Columns, photo by photo. An unplaced sighting has NaN positions and the object -1."""
-
-    photos: np.ndarray  # indices
-    found: Detections
+class _Placed(NamedTuple):
     lon_lat: np.ndarray
-    sizes: np.ndarray  # the long side, in metres
-    errors: np.ndarray  # the radius that should hold 95 %, in metres
+    sizes: np.ndarray
+    errors: np.ndarray
+    tolerances: np.ndarray  # how far each may be off, relative to its photo's others
     in_range: np.ndarray
-    objects: np.ndarray
 
 
-@dataclass(frozen=True)
-class LitterObject:
-    id: int  # from 1
-    class_name: str
-    score: float  # of its best sighting
-    lat: float
-    lon: float
-    size_m: float
-    error_m: float
-    last_seen: datetime | None
-    in_area: bool  # whether it was seen from near enough to count towards objects per hectare
-    rows: list[int]  # of the sightings, best first
+class _Merged(NamedTuple):
+    objects: np.ndarray  # by sighting
+    drifts: np.ndarray  # by photo
+    found_again: np.ndarray  # by photo
 
 
-@dataclass
-class Survey:
-    photos: list[Photo]  # in order of time
-    classes: Sequence[str]
-    settings: Settings
-    sightings: Sightings
-    objects: list[LitterObject] = field(default_factory=list)
-    footprints: dict[int, np.ndarray] = field(default_factory=dict)  # by photo: corners as longitude and latitude
-    hectares: float = 0.0
-    hot_spots: list[dict[str, float]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what a reader of the counts should know
-
-    def per_hectare(self, class_name: str | None = None) -> float | None:
-        count = sum(each.in_area and class_name in (None, each.class_name) for each in self.objects)
-        return count / self.hectares if self.hectares else None
-
-    def summary(self) -> dict[str, Any]:
-        def by_class(labels: np.ndarray) -> dict[str, int]:
-            return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist(), strict=True))
-
-        labels, counts = self.sightings.found.labels, Counter(each.class_name for each in self.objects)
-        return {
-            "photos": len(self.photos),
-            "placed_photos": len(self.footprints),
-            "objects": {name: counts[name] for name in self.classes},
-            "sightings": by_class(labels),
-            "unplaced_sightings": by_class(labels[self.sightings.objects < 0]),
-            "hectares": self.hectares,
-            "objects_per_hectare": self.per_hectare(),
-            "notes": self.notes,
-            "hot_spots": self.hot_spots,
-            "headings": dict(Counter(self.photos[index].heading_check for index in self.footprints)),
-            "left_out": {photo.name: photo.problem for photo in self.photos if photo.problem},
-        }
-
-
-def _place(photo: Photo, gps_error: float) -> np.ndarray:
-    """(N, 6): longitude, latitude, size, error radius, the tolerance within the photo, and the range in heights."""
-    if photo.pose is None or not len(photo.detections):
-        return np.full((len(photo.detections), 6), np.nan)
-    pose, boxes = photo.pose, photo.detections.boxes
-    offsets, metres_per_pixel = ground.on_water(pose, photo.size_wh, centres(boxes))
-    sizes, distance = sides(boxes).max(1) * metres_per_pixel, np.hypot(*offsets.T)
-    by_tilt = TILT_ERROR * (pose.height + distance**2 / pose.height)
-    by_turn_and_height = distance * np.hypot(YAW_ERROR, HEIGHT_ERROR / pose.height + HEIGHT_ERROR_SHARE)
-    radius = RADIUS_SIGMAS * np.sqrt(gps_error**2 + by_tilt**2 + by_turn_and_height**2)
-    radius += 2 * distance * (photo.heading_check == DOUBTFUL)  # it may lie anywhere around the camera
-    # Most of a tilt's effect is a shift of the whole photo, which matching takes out.
-    tolerance = CENTRE_ERROR + CENTRE_ERROR_SHARE * sizes + by_turn_and_height + TILT_ERROR * distance**2 / pose.height
-    return np.column_stack([ground.lon_lat(pose, offsets), sizes, radius, tolerance, distance / pose.height])
-
-
-def _seconds(photo: Photo) -> float:
-    return (photo.time - datetime(2000, 1, 1)).total_seconds() if photo.time else np.nan
-
-
-def map_litter(photos: list[Photo], classes: Sequence[str], settings: Settings) -> Survey:
-    photos = sorted(map(_on_water_or_unplaced, photos), key=lambda photo: photo.time or datetime.max)
-    poses = [photo.pose for photo in photos if photo.pose]
-    plane = ground.Plane.around(poses) if poses else None
-    if plane and settings.check_headings:
-        checked = iter(check_headings([each for each in photos if each.pose], plane.cameras(poses), settings.gps_error))
-        photos = [next(checked) if photo.pose else photo for photo in photos]
-    placed = np.concatenate([_place(photo, settings.gps_error) for photo in photos])
-    counts = [len(photo.detections) for photo in photos]
-    found, owners = Detections.joined([photo.detections for photo in photos]), np.repeat(range(len(photos)), counts)
-    sightings = Sightings(
-        owners, found, placed[:, :2], placed[:, 2], placed[:, 3], placed[:, 5] <= COUNTED_RANGE, np.full(len(found), -1)
+def _place(photo: Photo, gps_error: float) -> _Placed:
+    boxes, view = photo.detections.boxes, photo.view
+    if view is None or not len(boxes):
+        unknown = np.full(len(boxes), np.nan)
+        return _Placed(np.full((len(boxes), 2), np.nan), unknown, unknown, unknown, np.zeros(len(boxes), bool))
+    at = view.locate(centres(boxes))
+    sizes, radius = (
+        (sides(boxes) * at.metres_per_pixel).max(1),
+        RADIUS_SIGMAS * np.hypot(photo.gps_error or gps_error, at.errors),
     )
-    survey = Survey(photos, classes, settings, sightings)
-    if plane is None:
-        return survey
-    shapes = {index: plane.footprint(photo.pose, photo.size_wh) for index, photo in enumerate(photos) if photo.pose}
-    survey.hectares, survey.notes = _covered_hectares(survey, shapes, plane)
-    survey.footprints = {index: plane.degrees(shapely.get_coordinates(shape)[:-1]) for index, shape in shapes.items()}
+    radius += 2 * at.distances * (photo.heading_check == DOUBTFUL)  # it may lie anywhere around the camera
+    return _Placed(at.lon_lat, sizes, radius, CENTRE_ERROR + CENTRE_ERROR_SHARE * sizes + at.warps, at.in_range)
 
-    points, rows = plane.metres(sightings.lon_lat), np.flatnonzero(~np.isnan(placed[:, 0]))
-    if not len(rows):
-        return survey
-    shots = []
-    for part in np.split(rows, np.flatnonzero(np.diff(owners[rows])) + 1):
-        index = owners[part[0]]
-        shots.append(Shot(_seconds(photos[index]), shapes[index], points[part], placed[part, 4], found.labels[part]))
-    density = len(rows) / shapely.area(list(shapes.values())).sum()
-    limits = settings.gps_error, settings.max_drift, settings.max_gap_minutes * 60
-    sightings.objects[rows] = merge_sightings(shots, density, *limits)
-    survey.objects, positions = _objects(survey, rows, points, plane)
-    survey.hot_spots = _hot_spots(positions, plane)
-    return survey
+
+def _checked(photos: Sequence[Photo], settings: Settings) -> tuple[list[Photo], ground.Plane | None]:
+    """In order of time, and the plane that they are mapped on."""
+    photos = sorted(map(_on_water_or_unplaced, photos), key=lambda photo: photo.seconds if photo.time else np.inf)
+    photos = without_stray_fixes(photos)
+    if not (positions := [view.position for photo in photos if (view := photo.view)]):
+        return photos, None
+    plane, flown = ground.Plane.around(np.array(positions)), [photo for photo in photos if photo.pose]
+    if flown and settings.check_headings:
+        cameras = plane.metres(np.array([(photo.placed_pose.lon, photo.placed_pose.lat) for photo in flown]))
+        checked = iter(check_headings(flown, cameras, settings.gps_error))
+        photos = [next(checked) if photo.pose else photo for photo in photos]
+    return photos, plane
 
 
 def _on_water_or_unplaced(photo: Photo) -> Photo:
     if photo.pose and ground.outline(photo.pose, photo.size_wh) is None:
-        return replace(photo, pose=None, problem="the camera looks at or above the horizon")
+        return replace(
+            photo, pose=None, problem="the camera looks at or above the horizon; if not, give --poses with 'pitch'"
+        )
     return photo
 
 
-def _covered_hectares(survey: Survey, shapes: dict[int, Any], plane: ground.Plane) -> tuple[float, list[str]]:
-    """With notes. Overlaps count once within a visit. Another visit counts its objects anew, and so its area too."""
-    photos = [survey.photos[index] for index in shapes]
-    cameras = shapely.points(plane.cameras([photo.placed_pose for photo in photos]))
-    ranges = shapely.buffer(cameras, [COUNTED_RANGE * photo.placed_pose.height for photo in photos])
-    counted = np.array(list(shapes.values()))
-    far = ~shapely.covers(ranges, counted)
-    counted[far] = shapely.intersection(counted[far], ranges[far])
-    seconds = np.array(list(map(_seconds, photos)))
-    breaks = np.flatnonzero(np.diff(seconds) > survey.settings.max_gap_minutes * 60) + 1
-    visits = [shapely.union_all(part) for part in np.split(counted, breaks)]
-    notes = []
-    if len(visits) > 1 and shapely.union_all(visits).area < 0.95 * shapely.area(visits).sum():
-        notes.append(
-            f"The photos are from {len(visits)} visits, some to the same water. Objects, area and hot spots are summed "
-            "over them; survey each visit alone to compare them."
-        )
-    if untimed := int(np.isnan(seconds).sum()):
-        notes.append(f"Photos without a time ({untimed:,}) are merged as if no time had passed between them.")
-    return shapely.area(visits).sum() / SQUARE_METRES_PER_HECTARE, notes
+def _position_error(photo: Photo, settings: Settings) -> float:
+    return MAP_SEAM_ERROR if photo.map_view else photo.gps_error or settings.gps_error
 
 
-def _objects(
-    survey: Survey, rows: np.ndarray, points: np.ndarray, plane: ground.Plane
-) -> tuple[list[LitterObject], np.ndarray]:
-    """And their positions on the plane."""
-    sightings, found = survey.sightings, survey.sightings.found
-    seconds = np.nan_to_num([_seconds(photo) for photo in survey.photos])[sightings.photos]
-    rows = rows[np.lexsort((-found.scores[rows], sightings.objects[rows]))]
-    groups = np.split(rows, np.flatnonzero(np.diff(sightings.objects[rows])) + 1)
-    recent = [group[seconds[group] >= seconds[group].max() - POSITION_SECONDS] for group in groups]
-    positions = np.array([np.average(points[part], 0, sightings.errors[part] ** -2) for part in recent])
-    objects = [
-        LitterObject(
-            number,
-            survey.classes[int(np.bincount(found.labels[group], found.scores[group].clip(min=1e-9)).argmax())],
-            float(found.scores[group[0]]),
-            lat,
-            lon,
-            float(np.median(sightings.sizes[group])),
-            # Not smaller for more sightings, since GPS errors last for minutes.
-            float(sightings.errors[part].min()),
-            survey.photos[sightings.photos[group].max()].time,
-            bool(sightings.in_range[group].any()),
-            group.tolist(),
+def _merged(survey: Survey, footprints: Mapping[int, shapely.Geometry], tolerances: np.ndarray) -> _Merged:
+    each, settings, indices = survey.sightings, survey.settings, np.array(list(footprints))
+    result = _Merged(np.full(len(each.photos), -1), np.zeros((len(survey.photos), 2)), np.zeros(len(survey.photos)))
+    placed, max_gap = np.flatnonzero(each.is_placed), settings.max_gap_minutes * 60
+    rows = np.split(placed, each.photos[placed].searchsorted(np.arange(1, len(survey.photos))))
+    for run in runs_of(np.array([survey.photos[index].seconds for index in indices]), max_gap):
+        shots = [
+            Shot(
+                survey.photos[i].seconds,
+                footprints[i],
+                each.points[rows[i]],
+                tolerances[rows[i]],
+                each.found.labels[rows[i]],
+            )
+            for i in indices[run]
+        ]
+        error = float(np.median([_position_error(survey.photos[index], settings) for index in indices[run]]))
+        objects, drifts, found_again = merge_sightings(shots, error, settings.max_drift, max_gap)
+        result.objects[np.concatenate([rows[index] for index in indices[run]])] = (
+            objects + result.objects.max(initial=-1) + 1
         )
-        for number, (group, part, (lon, lat)) in enumerate(
-            zip(groups, recent, plane.degrees(positions).tolist(), strict=True), 1
-        )
+        result.drifts[indices[run]], result.found_again[indices[run]] = drifts, found_again
+    return result
+
+
+def _visits(survey: Survey, water: shapely.Geometry | None) -> list[Visit]:
+    members = defaultdict(list)
+    days = dates_of([survey.photos[index] for index in survey.footprints], survey.settings.max_gap_minutes * 60)
+    for index, day in zip(survey.footprints, days, strict=True):
+        members[day].append(index)
+    covered = {
+        day: shapely.union_all([survey.footprints[index] for index in indices]) for day, indices in members.items()
+    }
+    return [
+        Visit(day, np.array(indices), covered[day] if water is None else covered[day] & water)
+        for day, indices in members.items()
     ]
-    return objects, positions
 
 
-def _hot_spots(positions: np.ndarray, plane: ground.Plane) -> list[dict[str, float]]:
-    """The squares of a grid that hold the most objects, each at the mean of those."""
-    _, cell_of, counts = np.unique(positions // HOT_SPOT_METRES, axis=0, return_inverse=True, return_counts=True)
-    spots = []
-    for cell in np.argsort(-counts, kind="stable")[:HOT_SPOTS]:
-        lon, lat = plane.degrees(positions[cell_of.ravel() == cell].mean(0, keepdims=True))[0].tolist()
-        spots.append({"lat": lat, "lon": lon, "objects": int(counts[cell])})
-    return [spot for spot in spots if spot["objects"] >= max(counts.mean(), 2)]
+def _weighed(survey: Survey, counts: np.ndarray, merged: _Merged) -> Sightings:
+    """`counts` says which sightings do.
+
+    A sighting's weight adds its square to the variance, and its product with those of the same object's others. Those
+    are not told apart by matching, which fails in eddies: they make up the rest of a place's weight, as far as things
+    are found again, and as far as the current leaves them in view.
+    """
+    each = survey.sightings
+    weights, variances = np.zeros(len(counts)), np.zeros(len(counts))
+    for visit in survey.visits:
+        rows = np.flatnonzero(counts & np.isin(each.photos, visit.photos))
+        errors = [_position_error(survey.photos[index], survey.settings) for index in visit.photos]
+        coverage = Coverage(np.array([survey.footprints[index] for index in visit.photos]), np.array(errors))
+        owners = visit.photos.searchsorted(each.photos[rows])
+        weights[rows] = own = coverage.weights(each.points[rows], owners)
+        repeats = coverage.repeats_in_current(each.points[rows], owners, own, merged.drifts[visit.photos])
+        variances[rows] = own * (own + (1 - own) * merged.found_again[each.photos[rows]] * repeats)
+    return replace(each, weights=weights, variances=variances)
+
+
+def map_litter(
+    photos: Sequence[Photo],
+    classes: Sequence[str],
+    settings: Settings,
+    areas: Mapping[str, shapely.Geometry] | None = None,
+) -> Survey:
+    """`areas` are in degrees, and limit what is counted and listed."""
+    photos, plane = _checked(photos, settings)
+    placed = _Placed(*map(np.concatenate, zip(*(_place(photo, settings.gps_error) for photo in photos), strict=True)))
+    found = Detections.joined([photo.detections for photo in photos])
+    owners, zeros = np.repeat(range(len(photos)), [len(photo.detections) for photo in photos]), np.zeros(len(found))
+    points = plane.metres(placed.lon_lat) if plane else placed.lon_lat
+    sightings = Sightings(
+        owners, found, placed.lon_lat, points, placed.sizes, placed.errors, zeros, zeros, np.full(len(found), -1)
+    )
+    if plane is None:
+        return Survey(photos, classes, settings, sightings)
+
+    shapes = {index: view.footprints(plane) for index, photo in enumerate(photos) if (view := photo.view)}
+    on_plane = {
+        name: shapely.make_valid(shapely.transform(shape, plane.metres)) for name, shape in (areas or {}).items()
+    }
+    water = shapely.union_all(list(on_plane.values())) if on_plane else None
+    survey = Survey(
+        photos, classes, settings, sightings, plane, {i: near for i, (_, near) in shapes.items()}, areas=on_plane
+    )
+    survey = replace(survey, visits=_visits(survey, water))
+    if water is not None and not survey.hectares:
+        raise UserError("No photo shows any of the --area. Check that it is of this river, and its coordinates.")
+    shapely.prepare(water)
+    wanted = (placed.sizes >= settings.min_size) & (water is None or shapely.contains_xy(water, *points.T))
+    merged = _merged(survey, {index: whole for index, (whole, _) in shapes.items()}, placed.tolerances)
+    survey = replace(survey, sightings=_weighed(survey, wanted & placed.in_range, merged))
+    objects, numbers = _listed(survey, merged.objects, wanted)
+    survey = replace(survey, sightings=replace(survey.sightings, objects=numbers), objects=objects)
+    return replace(survey, hot_spots=hot_spots(survey), notes=notes_on(survey))
+
+
+def _listed(survey: Survey, merged: np.ndarray, wanted: np.ndarray) -> tuple[list[LitterObject], np.ndarray]:
+    """The objects of which most sightings are `wanted`, and each sighting's index among them."""
+    each, found, numbers = survey.sightings, survey.sightings.found, np.full(len(merged), -1)
+    seconds = np.nan_to_num([photo.seconds for photo in survey.photos])[each.photos]
+    rows = np.flatnonzero(merged >= 0)
+    rows = rows[np.lexsort((-found.scores[rows], merged[rows]))]
+    groups = np.split(rows, np.flatnonzero(np.diff(merged[rows])) + 1) if len(rows) else []
+    groups = [group for group in groups if 2 * wanted[group].sum() >= len(group)]
+    if not (groups and survey.plane):
+        return [], numbers
+    recent = [group[seconds[group] >= seconds[group].max() - POSITION_SECONDS] for group in groups]
+    trust = each.errors.clip(min=0.01) ** -2
+    places = survey.plane.degrees(np.array([trust[part] @ each.points[part] / trust[part].sum() for part in recent]))
+    objects = []
+    for number, (group, part, (lon, lat)) in enumerate(zip(groups, recent, places.tolist(), strict=True)):
+        numbers[group] = number
+        label = int(np.bincount(found.labels[group], found.scores[group].clip(min=1e-9)).argmax())
+        # The error is no smaller for more sightings, since GPS errors last for minutes.
+        size, error = float(np.median(each.sizes[group])), float(each.errors[part].min())
+        score, last_seen = float(found.scores[group[0]]), survey.photos[each.photos[group].max()].time
+        objects.append(
+            LitterObject(number + 1, survey.classes[label], score, lat, lon, size, error, last_seen, group.tolist())
+        )
+    return objects, numbers

@@ -1,198 +1,214 @@
-"""Telling which sightings in overlapping photos are one object.
+"""Telling which sightings in overlapping photos are one object, for the list of objects. The counts do not rest on it.
 
-GPS moves all of a photo's sightings together, and so does the current. So each pair of photos is first laid over
-each other by the shift that the most sightings agree on, and then matched one to one. The shifts also measure the
-current, which tells where to look after a longer gap.
+GPS moves all of a photo's sightings together, and so does the current. Matching each photo with the next measures
+the current, which tells where to look after a longer gap. What matching cannot follow, in rafts and eddies, is joined
+by nearness at the end.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy.optimize import linear_sum_assignment
+from scipy.ndimage import convolve1d
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+
+from mmfloat.survey.coverage import shifted
+from mmfloat.survey.matching import FOUND_AGAIN, SURE, Match, Shot, match
 
 # Each photo is compared with this many earlier ones. Chains of matches reach the others.
-PARTNERS, RECENT_PARTNERS = 20, 3
-PROBES = 24  # of a photo's sightings vote for a shift
-MATCHES_TO_REFINE, REFINEMENTS = 4, 2
-SEARCH_SIGMAS, TOLERANCE_SIGMAS = 4.0, 2.5
+PARTNERS, RECENT_PARTNERS = 8, 2
+# Matching two photos takes the square of their sightings in memory. Fuller ones are joined only by nearness.
+MAX_MATCHED = 3000
 TILT_SHIFT = 0.7  # metres by which the gimbal shifts one photo against another
-# The chance that an object found in one photo is found in another that shows its place, and under the same class.
-FOUND_AGAIN, SAME_CLASS = 0.7, 0.97
-# Logarithms of the odds at which a pair of photos is linked, and trusted to measure the current. The first can be
-# low, since weak links come last and fail wherever some photo shows the two objects side by side.
-PLAUSIBLE, SURE = -1.5, 2.0
-# In m/s: how differently neighbouring objects drift, and how much the current varies beyond a share of its speed.
-SCATTER_SPEED, CURRENT_VARIATION, CURRENT_VARIATION_SHARE = 0.015, 0.02, 0.1
-FORGETTING = 0.9  # per photo that measures the current
+# The current is the mean over so many photos. It varies by so many m/s, and by a share of its speed.
+CURRENT_PHOTOS, CURRENT_VARIATION, CURRENT_VARIATION_SHARE = 61, 0.02, 0.1
+# Leftovers are joined within this reach, which grows with time at an eddy's m/s, up to so many metres.
+REACH_SIGMAS, EDDY_SPEED, MAX_REACH = 3.0, 0.1, 15.0
+# They must be so unlikely to have been missed in each other's photos.
+UNLIKELY, NEIGHBOURS, ROUNDS, PHOTOS_ASKED = 0.01, 48, 4, 6
+# Misses come in runs, and a wrong join loses a waypoint. So of two that are over so many metres apart, one must
+# have so many sightings, and there must be as many misses.
+CLOSE_METRES, SOLID_SIGHTINGS = 1.5, 3
+# Where all the neighbours are this near, more are looked at.
+RAFT_METRES, RAFT_NEIGHBOURS, MAX_IN_RAFTS = 2.5, 600, 2000
 
 
-@dataclass(frozen=True)
-class Shot:
-    """A photo's placed sightings, in metres on the survey's plane."""
+class _Water(NamedTuple):
+    """For each photo: how far the water has drifted since the first, and the error of its speed in m/s."""
 
-    seconds: float  # NaN if unknown
-    footprint: shapely.Polygon
-    points: np.ndarray  # (N, 2)
-    tolerances: np.ndarray  # (N,): how far each may be off, relative to the photo's others
-    labels: np.ndarray
+    drifts: np.ndarray
+    errors: np.ndarray
 
 
-class _Match(NamedTuple):
-    pairs: np.ndarray  # (N, 2): rows of the earlier photo and of the later
-    shift: np.ndarray
-    evidence: float  # the logarithm of the odds against a coincidence
+class _Objects:
+    """Sightings in sets, of which none has two from one photo."""
+
+    def __init__(self, shots: Sequence[Shot]) -> None:
+        self.photo_of = np.repeat(np.arange(len(shots)), [len(shot.points) for shot in shots])
+        self.owner = list(range(len(self.photo_of)))
+        self.members = [{photo: row} for row, photo in enumerate(self.photo_of.tolist())]
+
+    def can_join(self, first: int, second: int) -> bool:
+        return self.members[self.owner[first]].keys().isdisjoint(self.members[self.owner[second]].keys())
+
+    def join(self, first: int, second: int) -> bool:
+        small, large = self.owner[first], self.owner[second]
+        if small == large or not self.can_join(first, second):
+            return False
+        if len(self.members[small]) > len(self.members[large]):
+            small, large = large, small
+        for row in self.members[small].values():
+            self.owner[row] = large
+        self.members[large] |= self.members[small]
+        self.members[small] = {}
+        return True
 
 
-class _Current:
-    """A running least-squares fit of shift against time, with its standard error."""
-
-    def __init__(self, noise: float, max_speed: float) -> None:
-        self.noise, self.prior_error = noise, max_speed / 3
-        self.velocity, self.error = np.zeros(2), self.prior_error
-        self._sums = np.zeros(4)  # of gap * shift east and north, of gap squared, and of 1
-
-    def learn(self, gaps: np.ndarray, shifts: np.ndarray) -> None:
-        self._sums = FORGETTING * self._sums + [*(gaps @ shifts), gaps @ gaps, len(gaps)]
-        # Pairs share their photos' errors, so more of them count for little: the length of the gaps decides.
-        error = self.noise / np.sqrt(self._sums[2] / self._sums[3])
-        trust = self.prior_error**2 / (self.prior_error**2 + error**2)
-        self.velocity = trust * self._sums[:2] / self._sums[2]
-        variation = CURRENT_VARIATION + CURRENT_VARIATION_SHARE * np.hypot(*self.velocity)
-        self.error = min(self.prior_error, np.hypot(error * np.sqrt(trust), variation))
+def _near_pairs(places: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Rows, the rows of their nearest neighbours, and the metres between."""
+    tree, rows, found = KDTree(places), np.arange(len(places)), []
+    for count in (NEIGHBOURS, RAFT_NEIGHBOURS):
+        metres, nearest = tree.query(places[rows], min(count, len(places)), distance_upper_bound=MAX_REACH)
+        among, ranks = np.nonzero(np.isfinite(metres))
+        found.append((rows[among], nearest[among, ranks], metres[among, ranks]))
+        rows = rows[np.argsort(metres[:, -1])[: min((metres[:, -1] < RAFT_METRES).sum(), MAX_IN_RAFTS)]]
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
-def _likeliest_shift(
-    earlier: Shot, later: Shot, expected: np.ndarray, spread: float, tolerances: np.ndarray
-) -> np.ndarray | None:
-    moved = earlier.points + expected
-    distances, radius = cdist(moved, later.points), SEARCH_SIGMAS * spread
-    possible = distances <= radius + tolerances
-    voters = np.flatnonzero(possible.any(1))
-    if not len(voters):
-        return None
-    if len(voters) > PROBES:  # those deepest in the later photo, which surely shows them
-        possible[voters[np.argsort(np.hypot(*(moved[voters] - later.points.mean(0)).T))[PROBES:]]] = False
-    rows, columns = possible.nonzero()
-    shifts = later.points[columns] - earlier.points[rows]
-    # In a crowd, any shift finds some partner within the tolerance, so the vote must be narrower than the spacing.
-    width = min(tolerances[rows, columns].mean(), radius * np.sqrt(min(len(voters), PROBES) / len(rows)) / 2)
-    same_class = earlier.labels[rows] == later.labels[columns]
-    votes = KDTree(shifts[same_class]).query_ball_point(shifts, width, return_length=True)
-    best = np.argmax(votes - (distances[rows, columns] / spread) ** 2 / 4)
-    return shifts[np.hypot(*(shifts - shifts[best]).T) <= width].mean(0)
+class _Run:
+    """Photos that were taken without a long pause."""
 
+    def __init__(self, shots: Sequence[Shot], gps_error: float, max_speed: float, max_gap: float) -> None:
+        self.shots, self.max_gap, self.speed_error = shots, max_gap, max_speed / 3
+        self.noise = float(np.hypot(np.sqrt(2) * gps_error, TILT_SHIFT))
+        # A photo without a time counts as taken with the one before it.
+        self.seconds = np.nan_to_num(np.fmax.accumulate([shot.seconds for shot in shots]))
+        self.footprints = np.array([shot.footprint for shot in shots])
+        shapely.prepare(self.footprints)
+        self.counts, self.areas = (
+            np.array([len(shot.points) for shot in shots]),
+            shapely.area(self.footprints).clip(min=1e-6),
+        )
+        self.density = self.counts.sum() / self.areas.sum()
+        self.matchable = np.flatnonzero((self.counts > 0) & (self.counts <= MAX_MATCHED))
 
-def _assign(
-    ours: np.ndarray, theirs: np.ndarray, tolerances: np.ndarray, other_class: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """One to one: the rows of each, and their squared distances in tolerances."""
-    errors = cdist(ours, theirs, "sqeuclidean") / tolerances**2
-    gains = np.where(errors <= 1, 1.1 - np.sqrt(errors), 0) * np.where(other_class, 0.5, 1)
-    rows, columns = linear_sum_assignment(gains, maximize=True)
-    matched = gains[rows, columns] > 0
-    return rows[matched], columns[matched], errors[rows, columns][matched]
+    def _match(self, first: int, second: int, expected: np.ndarray, speed_error: float) -> Match | None:
+        gap = self.seconds[second] - self.seconds[first]
+        # Litter gathers, so the photos' own density counts where it is above the survey's.
+        density = max(self.density, *((self.counts[each] - 1) / self.areas[each] for each in (first, second)))
+        return match(
+            self.shots[first], self.shots[second], gap, expected, np.hypot(self.noise, gap * speed_error), density
+        )
 
+    def neighbours(self) -> dict[tuple[int, int], Match | None]:
+        pairs = [
+            (a, b) for a, b in pairwise(self.matchable.tolist()) if self.seconds[b] - self.seconds[a] <= self.max_gap
+        ]
+        return {(a, b): self._match(a, b, np.zeros(2), self.speed_error) for a, b in pairs}
 
-def _aligned(points: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """All points, shifted, turned and scaled so that `rows` fit their targets. This undoes errors of yaw and height."""
-    every, goal, weights = points @ (1, 1j), targets @ (1, 1j), weights / max(weights.sum(), 1e-9)
-    every, centre = every - weights @ every[rows], weights @ goal
-    # The added square metres keep a tight cluster from turning the whole photo.
-    factor = (weights @ ((goal - centre) * every[rows].conj()) + 4) / (weights @ abs(every[rows]) ** 2 + 4)
-    moved = every * factor + centre
-    return np.column_stack([moved.real, moved.imag])
+    def water(self, neighbours: dict[tuple[int, int], Match | None]) -> _Water:
+        """Along a chain of matches the GPS errors cancel, all but those at its two ends."""
+        steps = np.zeros((len(self.shots), 4))  # the shift east and north, the gap, and whether a chain starts
+        for (first, second), found in neighbours.items():
+            if found and found.evidence > SURE and (gap := self.seconds[second] - self.seconds[first]):
+                steps[second] = *found.shift, gap, not steps[first, 2]
+        sums = convolve1d(steps, np.ones(CURRENT_PHOTOS), axis=0, mode="constant")
+        seconds = sums[:, 2].clip(min=1e-6)
+        errors = self.noise * np.sqrt(sums[:, 3] + 1) / seconds
+        trust = self.speed_error**2 / (self.speed_error**2 + errors**2)
+        velocities = sums[:, :2] * (trust / seconds)[:, None]
+        variation = CURRENT_VARIATION + CURRENT_VARIATION_SHARE * np.hypot(*velocities.T)
+        drifts = (velocities * np.diff(self.seconds, prepend=self.seconds[0])[:, None]).cumsum(0)
+        return _Water(drifts, np.hypot(errors * np.sqrt(trust), variation).clip(max=self.speed_error))
 
+    def found_again(self, neighbours: dict[tuple[int, int], Match | None], water: _Water) -> float:
+        """The share of sightings that the next photo has too, if it shows their place."""
+        both, chances = 4 * FOUND_AGAIN, 4.0
+        for (a, b), found in neighbours.items():
+            if found:
+                both, chances = both + 2 * len(found.pairs), chances + 2 * len(found.pairs) + found.lonely
+            else:
+                moved = self.shots[a].points + water.drifts[b] - water.drifts[a]
+                chances += shapely.contains_xy(self.footprints[b], *moved.T).sum()
+        return both / chances
 
-def _match(
-    earlier: Shot, later: Shot, gap: float, expected: np.ndarray, spread: float, density: float
-) -> _Match | None:
-    """`spread` is the standard error of the `expected` shift, and `density` is sightings per square metre."""
-    tolerances = np.hypot(earlier.tolerances[:, None], later.tolerances) + SCATTER_SPEED * gap
-    if (shift := _likeliest_shift(earlier, later, expected, spread, tolerances)) is None:
-        return None
-    other_class = earlier.labels[:, None] != later.labels
-    ours, theirs = earlier.points + shift, later.points - shift  # each where the other photo would show it
-    rows, columns, errors = _assign(ours, later.points, tolerances, other_class)
-    for _ in range(REFINEMENTS if len(rows) >= MATCHES_TO_REFINE else 0):
-        ours = _aligned(ours, rows, later.points[columns], np.exp(-errors * TOLERANCE_SIGMAS**2))
-        rows, columns, errors = _assign(ours, later.points, tolerances, other_class)
-    if not len(rows):
-        return None
+    def further_matches(self, water: _Water, known: dict) -> Iterator[tuple[tuple[int, int], Match | None]]:
+        centres = (
+            shapely.get_coordinates(shapely.centroid(self.footprints[self.matchable])) - water.drifts[self.matchable]
+        )
+        reaches, seconds = (
+            shapely.minimum_bounding_radius(self.footprints[self.matchable]),
+            self.seconds[self.matchable],
+        )
+        for place, index in enumerate(self.matchable.tolist()):
+            earlier = np.arange(seconds.searchsorted(seconds[place] - self.max_gap), place)
+            apart = np.hypot(*(centres[earlier] - centres[place]).T)
+            ranks = np.where(
+                earlier >= place - RECENT_PARTNERS, 0, apart + (seconds[place] - seconds[earlier]) * water.errors[index]
+            )
+            usable = apart < reaches[earlier] + reaches[place]
+            for other in self.matchable[earlier[usable][np.argsort(ranks[usable], kind="stable")[:PARTNERS]]].tolist():
+                if not known.get((other, index)):
+                    yield (
+                        (other, index),
+                        self._match(other, index, water.drifts[index] - water.drifts[other], water.errors[index]),
+                    )
 
-    # Each match is weighed against a stranger lying there by chance, and each sighting that the other photo should
-    # show but does not counts against. Fitting the shift uses up one match, and an odd shift costs more.
-    surprises = errors * TOLERANCE_SIGMAS**2 / 2
-    tightness = (surprises.sum() + MATCHES_TO_REFINE / 2) / (len(rows) + MATCHES_TO_REFINE / 2 - 1)
-    variances = (tolerances[rows, columns] / TOLERANCE_SIGMAS) ** 2 * (tightness := min(tightness, 1))
-    odds = np.log(FOUND_AGAIN / (2 * np.pi * variances * density)) - surprises / tightness
-    lonely = sum(
-        np.delete(shapely.contains_xy(other.footprint, *points.T), matched).sum()
-        for points, other, matched in ((ours, later, rows), (theirs, earlier, columns))
-    )
-    variance = spread**2 + variances.mean()
-    evidence = odds.sum() + other_class[rows, columns].sum() * np.log(1 - SAME_CLASS) + lonely * np.log(1 - FOUND_AGAIN)
-    evidence += np.log(variances.mean() / variance) - ((shift - expected) ** 2).sum() / (2 * variance)
-    return _Match(np.column_stack([rows, columns]), shift, evidence) if evidence > PLAUSIBLE else None
+    def join_leftovers(self, objects: _Objects, water: _Water, found_again: float) -> int:
+        """Two objects are one if each should show in the other's photos, and none of those shows both."""
+        owners, groups = np.unique(objects.owner, return_inverse=True)
+        if len(owners) < 2:
+            return 0
+        points = np.vstack([shot.points for shot in self.shots]) - water.drifts[objects.photo_of]
+        x, y, seconds = (
+            np.bincount(groups, each) / np.bincount(groups) for each in (*points.T, self.seconds[objects.photo_of])
+        )
+        firsts, others, metres = _near_pairs(places := np.column_stack([x, y]))
+        gaps = abs(seconds[firsts] - seconds[others])
+        near = (
+            (firsts != others)
+            & (gaps <= self.max_gap)
+            & (metres <= REACH_SIGMAS * np.hypot(self.noise, gaps * EDDY_SPEED))
+        )
+        sizes = np.bincount(groups)
+        near &= (metres <= CLOSE_METRES) | (np.maximum(sizes[firsts], sizes[others]) >= SOLID_SIGHTINGS)
+        footprints, joined = shifted(self.footprints, -water.drifts), 0
+        needed = np.log(UNLIKELY) / np.log(1 - np.clip(found_again, 0.3, 0.9))
 
+        def misses(group: int, other: int) -> int:
+            photos = list(objects.members[objects.owner[owners[other]]])[:PHOTOS_ASKED]
+            return shapely.contains_xy(footprints[photos], *places[group]).sum()
 
-def _links(
-    shots: Sequence[Shot], density: float, gps_error: float, max_speed: float, max_gap: float
-) -> Iterator[tuple[float, np.ndarray]]:
-    """Per pair of photos, the evidence and the (N, 2) matched sightings."""
-    firsts = np.cumsum([0, *(len(shot.points) for shot in shots)])
-    seconds, footprints = np.array([shot.seconds for shot in shots]), [shot.footprint for shot in shots]
-    shapely.prepare(footprints)
-    centres, reaches = (
-        shapely.get_coordinates(shapely.centroid(footprints)),
-        shapely.minimum_bounding_radius(footprints),
-    )
-    noise = np.hypot(np.sqrt(2) * gps_error, TILT_SHIFT)
-    current = _Current(noise, max_speed)
-    for index, shot in enumerate(shots):
-        start = 0 if np.isnan(shot.seconds) else int(seconds[:index].searchsorted(shot.seconds - max_gap))
-        gaps = np.nan_to_num(shot.seconds - seconds[start:index])
-        if not len(gaps):
-            current = _Current(noise, max_speed)
-        apart = np.hypot(*(centres[start:index] + gaps[:, None] * current.velocity - centres[index]).T)
-        spreads = np.hypot(noise, gaps * current.error)
-        usable = apart < reaches[start:index] + reaches[index]
-        rank = np.where(np.arange(start, index) >= index - RECENT_PARTNERS, 0, apart + spreads)
-        measured = []
-        for near in np.flatnonzero(usable)[np.argsort(rank[usable], kind="stable")[:PARTNERS]].tolist():
-            earlier, gap = shots[start + near], gaps[near]
-            # Litter gathers, so the photos' own density counts where it is above the survey's.
-            local = max(density, *((len(each.points) - 1) / each.footprint.area for each in (earlier, shot)))
-            if found := _match(earlier, shot, gap, gap * current.velocity, spreads[near], local):
-                yield found.evidence, found.pairs + firsts[[start + near, index]]
-                if found.evidence > SURE and gap:
-                    measured.append((gap, *found.shift))
-        if measured:
-            current.learn(np.array(measured)[:, 0], np.array(measured)[:, 1:])
+        order = np.argsort(metres[near], kind="stable")
+        needed = np.maximum(needed, (metres > CLOSE_METRES) * SOLID_SIGHTINGS)
+        for first, other, least in zip(*(each[near][order].tolist() for each in (firsts, others, needed)), strict=True):
+            if objects.can_join(owners[first], owners[other]) and misses(first, other) + misses(other, first) >= least:
+                joined += objects.join(owners[first], owners[other])
+        return joined
 
 
 def merge_sightings(
-    shots: Sequence[Shot], density: float, gps_error: float, max_speed: float, max_gap: float
-) -> np.ndarray:
-    """Each sighting's object, numbered from 0 as they first appear. The shots are in order of time, unknown last.
+    shots: Sequence[Shot], gps_error: float, max_speed: float, max_gap: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each sighting's object, numbered from 0 as they first appear; each photo's drift; and `_Run.found_again`.
 
-    `density` is the survey's sightings per square metre of photo.
-    Links are taken strongest first, and never if they would put two sightings of one photo into one object.
+    The shots are in order of time, unknown last. Matches are taken strongest first.
     """
-    photo_of = np.repeat(np.arange(len(shots)), [len(shot.points) for shot in shots]).tolist()
-    owner = list(range(len(photo_of)))
-    members = [{photo: row} for row, photo in enumerate(photo_of)]
-    for _, pairs in sorted(_links(shots, density, gps_error, max_speed, max_gap), key=lambda link: -link[0]):
-        for first, second in pairs.tolist():
-            small, large = sorted((owner[first], owner[second]), key=lambda each: len(members[each]))
-            if small != large and members[large].keys().isdisjoint(members[small].keys()):
-                for row in members[small].values():
-                    owner[row] = large
-                members[large] |= members[small]
-                members[small] = {}
+    run, objects = _Run(shots, gps_error, max_speed, max_gap), _Objects(shots)
+    water = run.water(neighbours := run.neighbours())
+    found_again, firsts = run.found_again(neighbours, water), np.cumsum([0, *run.counts])
+    matches = [(pair, found) for pair, found in (*neighbours.items(), *run.further_matches(water, neighbours)) if found]
+    for pair, found in sorted(matches, key=lambda each: -each[1].evidence):
+        for first, second in (found.pairs + firsts[list(pair)]).tolist():
+            objects.join(first, second)
+    for _ in range(ROUNDS if len(shots) > 1 else 0):
+        if run.join_leftovers(objects, water, found_again) <= len(objects.owner) // 5000:
+            break
     numbers: dict[int, int] = {}
-    return np.array([numbers.setdefault(each, len(numbers)) for each in owner], np.int64)
+    return (
+        np.array([numbers.setdefault(each, len(numbers)) for each in objects.owner], np.int64),
+        water.drifts,
+        found_again,
+    )

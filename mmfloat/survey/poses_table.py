@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 from dateutil import parser as dates
 
 from mmfloat.datasets.formats.table_columns import IMAGE_NAMES
 from mmfloat.errors import UserError
+from mmfloat.geo.makers import focal_from_35mm
 from mmfloat.geo.pose import POSE_FIELDS
-from mmfloat.geo.tags import focal_from_35mm
 from mmfloat.media.table_reading import named_columns
 from mmfloat.survey.outputs import PHOTO_TABLE_EXTRAS
 from mmfloat.survey.photo import Photo
@@ -64,7 +64,8 @@ def _times(table: PhotoTable) -> dict[int, datetime]:
                 raise ValueError("it lacks a date or a time of day")
         except (ValueError, OverflowError) as error:
             raise UserError(f"{table.path}:{line}: '{text}' is not a time such as 2026-05-31 14:05:09.") from error
-        times[line] = time.replace(tzinfo=None)  # local, as in EXIF
+        offset = time.utcoffset()
+        times[line] = time if offset is None else time.replace(tzinfo=timezone(offset))
     return times
 
 
@@ -108,6 +109,9 @@ def with_poses(path: Path, photos: Sequence[Photo]) -> tuple[list[Photo], list[s
         else:
             recorded = photo.recorded | _pose_values(table, line, row, photo.size_wh)
             posed[photo] = replace(photo, recorded=recorded, time=times.get(line, photo.time))
+            # What the receiver said of its own position does not hold for another.
+            if any(abs(recorded.get(key, 0) - photo.recorded.get(key, 0)) > 1e-7 for key in ("lat", "lon")):
+                posed[photo] = replace(posed[photo], gps_error=None, is_fix_doubtful=False)
     notes = [f"These columns of {path.name} were not used: {', '.join(unused)}."] if unused else []
     if strangers:
         notes.append(f"Rows of {path.name} that name no photo: {len(strangers):,}, such as {strangers[0]}.")

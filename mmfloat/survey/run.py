@@ -1,8 +1,9 @@
 """A whole survey, from photos to files."""
 
-import math
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,61 +13,75 @@ from tqdm import tqdm
 
 from mmfloat.errors import UserError
 from mmfloat.files import replacing_all, sole_writer
-from mmfloat.geo.pose import Pose, pose_or_problem
+from mmfloat.geo.areas import read_areas
+from mmfloat.geo.references import MapView
 from mmfloat.inference.detector import Detector
-from mmfloat.inference.model_info import SHIPPED_MODEL
+from mmfloat.inference.outputs import DETECTOR
 from mmfloat.media.kinds import Kind
+from mmfloat.media.names import writable
 from mmfloat.media.sources import Source, find_sources
 from mmfloat.survey import outputs
 from mmfloat.survey.detections_table import with_detections
-from mmfloat.survey.mapping import Settings, Survey, map_litter
-from mmfloat.survey.photo import MAX_DETECTIONS_PER_PHOTO, Photo, read_photo
+from mmfloat.survey.flight import commonest_zone, in_one_zone, with_pose
+from mmfloat.survey.mapping import map_litter
+from mmfloat.survey.photo import Photo, read_map, read_photo
 from mmfloat.survey.poses_table import with_poses
 from mmfloat.survey.report import write_report
+from mmfloat.survey.results import Settings, Survey
 
 REPORT = "report.html"
 _WRITERS = {
     "sightings.csv": outputs.write_sightings,
     "photos.csv": outputs.write_photos,
     "objects.geojson": outputs.write_geojson,
+    "counts.csv": outputs.write_counts,
+    "density.geojson": outputs.write_density,
     "waypoints.gpx": outputs.write_waypoints,
 }
 SHIPPED_NOTE = (
     "The shipped model takes rocks, pale leaves and other things on land for litter, and misses real litter too. "
     "Look at what it found before you use its counts."
 )
+MAX_NAMED = 5
+VIDEO_PROBLEM = "it is a video, and was not searched; 'mmfloat detect' searches videos"
 
 
 def _photo_of(source: Source) -> Photo:
-    if source.kind is Kind.VIDEO:
-        return Photo(source.name, problem="videos are not surveyed", searched=False)
-    if source.problem:
-        return Photo(source.name, source.path, problem=source.problem, searched=False)
-    return read_photo(source.name, source.path)
+    if source.kind in (Kind.PHOTO, Kind.MAP):
+        return (read_map if source.kind is Kind.MAP else read_photo)(source.name, source.path)
+    return Photo(source.name, source.path, problem=source.problem or VIDEO_PROBLEM, searched=False)
 
 
 def _searched(detector: Detector, photos: Sequence[Photo], sources: Sequence[Source]) -> list[Photo]:
-    readable = [photo for photo in photos if photo.searched]
-    frames = detector.search([source for source, photo in zip(sources, photos, strict=True) if photo.searched])
-    progress = tqdm(frames, total=len(readable), unit="photo", leave=False, disable=None)
+    readable = {photo: source for photo, source in zip(photos, sources, strict=True) if photo.searched}
+    frames = tqdm(
+        detector.search(list(readable.values())), total=len(readable), unit="image", leave=False, disable=None
+    )
     searched = {
-        photo: replace(photo, detections=frame.detections, problem=frame.error, searched=not frame.error)
-        for photo, frame in zip(readable, progress, strict=True)
+        photo: replace(
+            photo,
+            detections=frame.detections,
+            problem=frame.error,
+            searched=not frame.error,
+            map_view=MapView(frame.raster) if frame.raster else None,  # which has kept a small copy of what it read
+        )
+        for photo, frame in zip(readable, frames, strict=True)
     }
     return [searched.get(photo, photo) for photo in photos]
 
 
-def _posed(photo: Photo, water_level: float) -> Photo:
-    if len(photo.detections) > MAX_DETECTIONS_PER_PHOTO:
-        return replace(photo, problem=f"it has over {MAX_DETECTIONS_PER_PHOTO:,} detections")
-    pose = photo.problem or pose_or_problem(photo.recorded, water_level)
-    return replace(photo, pose=pose) if isinstance(pose, Pose) else replace(photo, problem=pose)
+def _detector_beside(detections: Path) -> dict[str, Any]:
+    """What `mmfloat detect` recorded of its model, if it wrote this table."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(detections.with_name(DETECTOR).read_bytes())
+        return {
+            key: kind(record[key])
+            for key, kind in (("model", str), ("score_threshold", float), ("is_shipped", bool), ("classes", list))
+        }
+    return {}
 
 
-def _check(settings: Settings, out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
-    for name, value in vars(settings).items():
-        if not math.isfinite(value) or (value < 0 and name != "water_level"):
-            raise UserError(f"{name.replace('_', ' ').capitalize()} cannot be {value}.")
+def _check(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
     present = [path for name in (*_WRITERS, REPORT) if (path := out / name).exists()]
     if used := [path for path in present if any(each.exists() and path.samefile(each) for each in inputs)]:
         raise UserError(f"{used[0]} is an input, and would be replaced. Choose another --out.")
@@ -81,11 +96,12 @@ def run_survey(
     detector: Detector | None = None,
     detections: str | os.PathLike | None = None,
     poses: str | os.PathLike | None = None,
+    area: str | os.PathLike | None = None,
     base_map: bool = False,
     overwrite: bool = False,
     **settings: Any,
 ) -> Survey:
-    """Writes sightings.csv, photos.csv, objects.geojson, waypoints.gpx and report.html to `out`.
+    """Writes the tables, the GeoJSON files, waypoints.gpx and report.html to `out`. `photos` may be GeoTIFF files too.
 
     The detections are a CSV file's, or else the detector's, by default the shipped one. `settings` are `Settings`.
     """
@@ -93,26 +109,35 @@ def run_survey(
     options, folder = Settings(**settings), Path(out)
     if detector and detections:
         raise UserError("Give either a detector or detections, not both.")
-    files = find_sources(sources)
+    files, areas = find_sources(sources), read_areas(Path(area)) if area else None
     pictures = [source for source in files if source.is_picture]
+    if all(source.kind is Kind.VIDEO for source in pictures):
+        raise UserError(f"{sources[0]} is video, and a survey is of photos or orthomosaics. Use 'mmfloat detect'.")
     found = list(map(_photo_of, pictures))
     with sole_writer(folder):
-        _check(options, folder, [Path(path) for path in (detections, poses) if path], overwrite)
+        _check(folder, [Path(path) for path in (detections, poses, area) if path], overwrite)
+        cameras_zone = commonest_zone(found)
         found, notes = with_poses(Path(poses), found) if poses else (found, [])
         if detections:
-            (found, classes), origin = with_detections(Path(detections), found), Path(detections).name
+            (found, classes), model = with_detections(Path(detections), found), _detector_beside(Path(detections))
+            classes = classes or list(map(str, model.get("classes", ())))
         else:
             detector = detector or Detector()
-            found = _searched(detector, found, pictures)
-            if detector.path == SHIPPED_MODEL:
-                notes.append(SHIPPED_NOTE)
-            classes, origin = detector.classes, f"{detector.path.name}, at scores above {detector.score_threshold:.2f}"
-
-        survey = map_litter([_posed(photo, options.water_level) for photo in found], classes, options)
-        survey.notes += notes + [
-            f"{each.name} was skipped: {each.problem}." for each in files if each.kind is Kind.UNKNOWN
+            found, classes, model = _searched(detector, found, pictures), detector.classes, detector.record()
+        origins = [Path(detections).name] if detections else []
+        origins += ["{model}, at scores above {score_threshold:.2f}".format(**model)] if model else []
+        notes += [SHIPPED_NOTE] if model.get("is_shipped") else []
+        notes += [f"{each.name} was skipped: {each.problem}." for each in files if each.kind is Kind.UNKNOWN][
+            :MAX_NAMED
         ]
-        report = partial(write_report, title=Path(sources[0]).resolve().name, source=origin, base_map=base_map)
+
+        found = [with_pose(photo, options) for photo in in_one_zone(found, cameras_zone or commonest_zone(found))]
+        survey = map_litter(found, classes, options, areas)
+        if areas and not survey.footprints:
+            notes.append("The area was not used, since no photo could be placed.")
+        survey = replace(survey, notes=survey.notes + notes)
+        title = writable(Path(sources[0]).resolve().name)
+        report = partial(write_report, title=title, source=", made by ".join(origins), base_map=base_map)
         writers: dict[str, Any] = _WRITERS | {REPORT: report}
         with replacing_all([folder / name for name in writers]) as scratches:
             for write, scratch in zip(writers.values(), scratches, strict=True):

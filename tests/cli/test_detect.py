@@ -240,7 +240,12 @@ def test_earlier_results_stay_until_their_replacement_is_complete(cli, monkeypat
         "out/pictures/a.jpg.jpg"
     ).exists()
     cli("detect", "b.jpg", *options)
-    assert sorted(path.name for path in Path("out").rglob("[!.]*.*")) == ["b.jpg.jpg", "detections.csv", "images.csv"]
+    assert sorted(path.name for path in Path("out").rglob("[!.]*.*")) == [
+        "b.jpg.jpg",
+        "detections.csv",
+        "detector.json",
+        "images.csv",
+    ]
 
 
 def test_a_back_end_that_failed_its_int8_check_is_never_used(cli):

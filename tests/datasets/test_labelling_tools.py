@@ -108,7 +108,15 @@ def test_roboflows_oriented_boxes(folder, row):
     assert boxes_in() == {"a.jpg": [("can", 60, 10, 140.5, 90)], "b.jpg": []}
 
 
-@pytest.mark.parametrize("row", ["0 .5 .5 .1 .1 0.87 1", "0 .5 .5 .1 .1 0.87 12", "0 .1 .1 .3 .1 .3 .3 .1 .3 0.9 1"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "0 .5 .5 .1 .1 0.87 1",
+        "0 .5 .5 .1 .1 0.87 12",
+        "0 .5 .5 .1 .1 .9 0\n0 .2 .2 .1 .1 .9 -1",
+        "0 .1 .1 .3 .1 .3 .3 .1 .3 0.9 1",
+    ],
+)
 def test_a_trackers_rows_are_no_outlines(row):
     picture("d/a.jpg"), write("d/a.txt", row)
     with pytest.raises(UserError, match="a score and a track id"):
@@ -186,5 +194,6 @@ def test_cvats_own_reader_opens_what_is_written(cli):
     for folder in folders:
         items = found[folder][: len(samples.LABELS)]
         for (has_picture, boxes), (_, expected) in zip(items, samples.LABELS.values(), strict=True):
+            boxes.sort()
             assert has_picture and [box[0] for box in boxes] == [name for name, _ in expected], folder
             np.testing.assert_allclose([box[1:] for box in boxes], [box for _, box in expected], atol=1e-3)

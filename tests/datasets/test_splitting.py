@@ -10,6 +10,7 @@ from mmfloat.datasets.audit.splitting import resplit
 from mmfloat.datasets.audit.training_splits import with_recorded_splits, with_training_splits
 from mmfloat.datasets.formats.reading import read_data
 from mmfloat.errors import UserError
+from mmfloat.media.images import resized
 from tests.datasets.samples import picture, write
 
 ROW = "0 0.5 0.5 0.2 0.2"
@@ -151,3 +152,15 @@ def test_a_split_that_is_far_from_its_share_says_why(cli):
     said = cli("data", "split", "d", "--out", "o", "--group-by", "folder").out
     assert "50% of the images instead of 20%" in said and "2 groups, and the largest has 10" in said
     assert "instead of" not in cli("data", "split", "d", "--out", "p").out
+
+
+def test_real_frames_are_known_again_when_stretched_brightened_and_mirrored(real_data):
+    paths = [image.path for image in read_data(real_data / "jakarta").splits["val"][::6]]
+    for number, path in enumerate(list(paths)):
+        mirrored = Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        Image.fromarray(resized(np.array(mirrored), (640, 640))).save(f"{number}a.jpg", quality=85)
+        ImageEnhance.Brightness(mirrored).enhance(1.2).save(f"{number}b.jpg")
+        paths += [f"{number}a.jpg", f"{number}b.jpg"]
+    groups = duplicates.near_duplicate_groups(paths, duplicates.signatures(paths)[0])
+    # Brightening whitens a part of one frame.
+    assert len(set(groups[:11])) == 11 and (groups[11:] == groups[:11].repeat(2)).sum() >= 21

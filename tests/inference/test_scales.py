@@ -69,7 +69,7 @@ def test_objects_count_by_how_sure_they_are():
         (3840, 75, AUTO, 1024),
         (4096, 20, AUTO, 4096),
         (6000, 64, AUTO, 3000),
-        (256, 30, AUTO, 273),
+        (256, 30, AUTO, 256),
         (640, 30, AUTO, 1024),
         (4096, 20, None, 1024),
         (3840, 75, 0.5, 1920),
@@ -154,3 +154,13 @@ def test_training_validation_and_detection_agree_on_a_crowded_large_image(cli, f
     assert found == pytest.approx(len(boxes), rel=0.2) and found == pytest.approx(
         scored["at_threshold"]["detections"], abs=2
     )
+
+
+def test_litter_that_the_trials_did_not_see_is_counted_at_its_own_scale(cli, frames):
+    for width in (1280, 3840):
+        Path(str(width)).mkdir()
+        for number in range(8):
+            picture = Image.open(frames[12].path) if number in (2, 6) else Image.new("RGB", (16, 9), "grey")
+            picture.resize((width, width * 9 // 16)).save(f"{width}/{number}.jpg", quality=95)
+    small, large = (cli("detect", width, "--json").json["counts"]["plastic"] for width in (1280, 3840))
+    assert large == pytest.approx(small, rel=0.15)

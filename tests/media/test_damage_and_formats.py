@@ -40,6 +40,8 @@ def test_a_jpeg_that_has_lost_a_cluster_is_damaged(options, filling):
     [
         lambda whole: whole + b"a phone's video of the moment" * 50,
         lambda whole: whole[:-2] + bytes(300) + whole[-2:],
+        lambda whole: whole[:-2] + bytes(300) + whole[-2:] + whole,
+        lambda whole: whole[:-2],
         lambda whole: whole.replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1),
     ],
 )
@@ -61,7 +63,7 @@ def test_every_command_names_a_damaged_photo(cli):
     assert not Path("o").exists()
 
 
-@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("bits", [8, 10, 11, 12, 14, 16])
 @pytest.mark.parametrize(
     ("suffix", "options"),
     [("tif", {"interleave": "pixel"}), ("tif", {"interleave": "band", "compress": "lzw"}), ("png", {})],
@@ -70,10 +72,12 @@ def test_every_command_names_a_damaged_photo(cli):
 def test_any_depth_in_a_16_bit_file_is_the_same_picture(bits, suffix, options, bands):
     expected = SCENE if bands == 3 else SCENE[..., :1].repeat(3, 2)
     shape = {"width": 320, "height": 192, "count": bands, "dtype": "uint16"}
-    colour = {"photometric": "RGB"} if bands == 3 and suffix == "tif" else {}
+    colour = {"photometric": "RGB"} if bands == 3 and suffix == "tif" and bits > 10 else {}
     with rasterio.open(f"a.{suffix}", "w", **shape, **options, **colour) as file:
-        file.write(expected.transpose(2, 0, 1)[:bands].astype(np.uint16) << bits - 8)
-    np.testing.assert_array_equal(read_image(f"a.{suffix}"), expected)
+        values = expected.transpose(2, 0, 1)[:bands].astype(np.uint16) << bits - 8
+        values[:, 0], values[0, 0, 0] = 32767, 50_000  # no data, and a hot pixel
+        file.write(values)
+    np.testing.assert_array_equal(read_image(f"a.{suffix}")[1:], expected[1:])
 
 
 @pytest.mark.parametrize("suffix", ["heic", "avif", "webp"])
@@ -154,3 +158,25 @@ def test_odd_file_names_pass_through_labels_and_surveys(cli, format):
     assert (len(data.images), data.object_counts(data.images), data.problems) == (5, found, [])
     cli("survey", "p", "--detections", "o/detections.csv", "--out", "map")
     assert [int(row["detections"]) for row in read_rows("map/photos.csv")] == [found["plastic"] // 5] * 5
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "heic", "webp"])
+def test_damage_shows_behind_a_quirk_and_in_phones_formats(suffix):
+    _formats()
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (192, 320, 3), np.uint8)).save(f"a.{suffix}", quality=90)
+    whole = Path(f"a.{suffix}").read_bytes()
+    whole = whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1) if suffix == "jpg" else whole
+    Path(f"a.{suffix}").write_bytes(whole[:12_000] + bytes(8192) + whole[20_192:])
+    with pytest.raises(ImageError, match="damaged"):
+        read_image(f"a.{suffix}")
+
+
+def test_written_labels_have_pictures_that_any_tool_opens(cli):
+    _formats()
+    Path("p").mkdir()
+    Image.fromarray(SCENE).save("p/a.heic"), Image.fromarray(SCENE).save("p/scan", "PNG")
+    cli("detect", "p", "--out", "o", "--labels", "yolo")
+    assert {path.name: Image.open(path).format for path in Path("o/labels/images").iterdir()} == {
+        "a.jpg": "JPEG",
+        "scan.png": "PNG",
+    }

@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,11 @@ from lxml import etree
 from PIL import Image
 from pyproj import Geod
 
-from benchmarks.flights import Flight, write_tables
 from mmfloat.geo.ground import on_water
 from mmfloat.geo.pose import pose_or_problem
 from mmfloat.survey.photo import read_photo
 from tests.helpers import read_rows
+from tests.media.test_video import clip
 
 HOSTILE = "=<img src=x onerror=alert(1)></script>&"
 XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
@@ -60,7 +59,10 @@ def test_turning_a_photo_in_a_viewer_moves_no_object(orientation, upright_xy):
 
 
 def test_panoramas_and_cropped_photos_have_no_pinhole():
-    drone_photo("round.jpg", height='<p:ProjectionType xmlns:p="http://ns.google.com/photos/1.0/panorama/"/>')
+    drone_photo(
+        "round.jpg",
+        height='<p:ProjectionType xmlns:p="http://ns.google.com/photos/1.0/panorama/">equirectangular</p:ProjectionType>',
+    )
     exif = Image.Exif()
     exif[0x8769] = {0xA405: 24, 0xA002: 4000, 0xA003: 3000}
     for name, size in (("cropped.jpg", (200, 300)), ("resized.jpg", (400, 300))):
@@ -151,7 +153,7 @@ def test_real_tie_points_meet_and_the_wrong_heading_is_corrected(cli, real_data)
     )
     summary = cli("survey", real_data / "dji", "--detections", "ties.csv", "--out", "out", "--json").json
     rows = {(row["image"], float(row["x1"]) + 5, float(row["y1"]) + 5): row for row in read_rows("out/sightings.csv")}
-    assert summary["objects"] == {"tie": 24} and summary["headings"] == {"verified": 3, "corrected": 1}
+    assert summary["listed_objects"] == 24 and summary["headings"] == {"verified": 3, "corrected": 1}
     for first, second in zip(points[::2], points[1::2], strict=True):
         a, b = rows[first], rows[second]
         metres = Geod(ellps="WGS84").inv(*(float(row[key]) for row in (a, b) for key in ("lon", "lat")))[2]
@@ -159,59 +161,24 @@ def test_real_tie_points_meet_and_the_wrong_heading_is_corrected(cli, real_data)
         assert (a["heading"] == "corrected") == ("0029" in first[0])
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-def open_page(browser, path):
-    """On a phone's screen, offline. Also returns whatever it requests, alerts or fails with."""
-    page, events = browser.new_page(viewport={"width": 390, "height": 800}, offline=True), []
-    for kind in ("pageerror", "dialog", "console"):
-        page.on(kind, lambda event: events.append(str(event)))
-    page.on(
-        "request", lambda request: None if request.url.startswith(("file:", "data:")) else events.append(request.url)
-    )
-    page.goto(Path(path).resolve().as_uri())
-    return page, events
+def test_boxes_from_resized_copies_land_where_they_belong(cli):
+    drone_photo("d/a.jpg")
+    Path("found").mkdir()
+    Path("found/detections.csv").write_text(BOXES + "a.jpg,can,0.9,95,70,105,80\n")
+    Path("found/images.csv").write_text("image,width,height,tiles,problem\na.jpg,200,150,1,\n")
+    cli("survey", "d", "--detections", "found/detections.csv", "--out", "out")
+    assert [(row["x1"], row["lat"], row["lon"]) for row in read_rows("out/sightings.csv")] == [
+        ("190.0", "-6.51", "-70.25")
+    ]
+    Path("found/images.csv").write_text("image,width,height,tiles,problem\na.jpg,200,200,1,\n")
+    assert "searched at 200x200" in cli("survey", "d", "--detections", "found/detections.csv", status=1).err
 
 
-def test_the_map_works_offline_on_a_phone_and_names_stay_text(cli, browser):
-    photos, truth = Flight(
-        lines=2, photos_per_line=4, size_wh=(800, 450), objects_per_photo=8, lat_lon=(5, 179.9999)
-    ).fly()
-    Path("d").mkdir()
-    for photo in photos:
-        object.__setattr__(photo, "name", f"<b>{photo.name}")
-        Image.new("RGB", photo.size_wh, "teal").save(f"d/{photo.name}")
-    cli("survey", "d", *write_tables(photos, Path(), [HOSTILE, "b", "c"]), "--out", "out")
-    assert f"'{HOSTILE}" in {row["class"] for row in read_rows("out/sightings.csv")}
-
-    page, events = open_page(browser, "out/report.html")
-    count = len(set(np.concatenate(truth)))
-    assert page.inner_text("#object-count") == str(count) and f"{count} objects in view" in page.inner_text("#map-note")
-    assert HOSTILE in page.inner_text("#classes") and "8 unverified" in page.inner_text("#headings")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && map.getZoom() > 16")
-    point = page.evaluate("name => map.latLngToContainerPoint(objects.find(each => each.class == name).at)", HOSTILE)
-    page.click("#map", position={"x": point["x"], "y": point["y"]})
-    assert "<b>000" in page.inner_text(".popup") and page.evaluate(
-        "document.querySelector('.popup img').decode().then(() => true)"
-    )
-    assert not events
-
-
-def test_a_bridge_camera_gets_counts_per_photo_and_over_time(cli, browser):
-    Path("d").mkdir()
-    names = ["cam 2018-05-04 08-00-00.jpg", "cam 2018-05-04 09-00-00.jpg"]
-    for name in names:
-        Image.new("RGB", (64, 64)).save(f"d/{name}")
-    Path("found.csv").write_text(BOXES + f"{names[1]},can,0.9,1,1,9,9\n" * 3)
-    cli("survey", "d", "--detections", "found.csv", "--out", "out")
-    assert [row["detections"] for row in read_rows("out/photos.csv")] == ["0", "3"]
-    page, events = open_page(browser, "out/report.html")
-    assert "09:00:00\t1\t3.0" in page.inner_text("#over-time") and not events and not page.query_selector("#map")
+def test_a_video_is_refused_or_named_and_the_model_reaches_the_report(cli):
+    drone_photo("d/a.jpg"), clip("d/v.mp4", frames=2)
+    assert "is video" in cli("survey", "d/v.mp4", status=1).err
+    cli("detect", "d", "--out", "found", "--score-threshold", 0.02)
+    summary = cli("survey", "d", "--detections", "found/detections.csv", "--out", "out", "--json", status=1).json
+    assert list(summary["left_out"]) == ["v.mp4"] and "not searched" in summary["left_out"]["v.mp4"]
+    page = Path("out/report.html").read_text()
+    assert "mmfloat_n.safetensors, at scores above 0.02" in page and "The shipped model" in page

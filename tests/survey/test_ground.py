@@ -8,8 +8,9 @@ from benchmarks.flights import Flight
 from mmfloat.geo import ground
 from mmfloat.geo.pose import Pose
 from mmfloat.survey.headings import judge
-from mmfloat.survey.mapping import Settings, map_litter
+from mmfloat.survey.mapping import map_litter
 from mmfloat.survey.photo import DOUBTFUL, Photo
+from mmfloat.survey.results import Settings
 from tests.helpers import detected
 
 SIZE = (4000, 3000)

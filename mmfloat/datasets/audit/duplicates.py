@@ -21,7 +21,8 @@ MIN_CORRELATION = 0.97
 # The same for the part of a signature that turning and mirroring leave as it is.
 MIN_SYMMETRIC_CORRELATION = 0.85
 # In grey levels: how far a copy's pixel may lie outside the range of the other's pixels around it.
-MAX_STRAY_LEVELS = 12
+# To that comes a share of that range.
+MAX_STRAY_LEVELS, STRAY_SHARE = 12, 1.0
 # Up to this many images, all pairs are compared. Beyond it, those that share a block in any of ORDERINGS.
 BLOCK = 1024
 ORDERINGS = 10
@@ -119,10 +120,12 @@ def _show_the_same(first: np.ndarray, second: np.ndarray) -> bool:
     shares = np.linspace(0.002, 0.998, 33)
     ours, theirs = (np.sort(each, axis=None)[(shares * each.size).astype(int)] for each in (first, second))
     second = second + np.interp(second, theirs, ours - theirs).astype(np.float32)
-    return all(
-        max((one - cv2.dilate(other, around)).max(), (cv2.erode(other, around) - one).max()) <= MAX_STRAY_LEVELS
-        for one, other in ((first, second), (second, first))
-    )
+    for one, other in ((first, second), (second, first)):
+        least, most = cv2.erode(other, around), cv2.dilate(other, around)
+        # Resizing and clipping change most where there is most detail.
+        if (np.maximum(one - most, least - one) > MAX_STRAY_LEVELS + (most - least) * STRAY_SHARE).any():
+            return False
+    return True
 
 
 def near_duplicate_groups(paths: Sequence[str], table: np.ndarray) -> np.ndarray:

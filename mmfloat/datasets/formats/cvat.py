@@ -61,12 +61,13 @@ def _read_document(raw: RawLabels, path: str, root: Any, split: str | None) -> N
         for shape in entry:
             _add(raw, image, shape, shape.attrib["label"])
 
-    frames: dict[int, RawImage] = {}
+    frames: dict[tuple, RawImage] = {}
     for track in root.iterfind("track"):
         raw.lists_all_images = False  # a video's frames without objects have no entry
         for shape in track:
             if shape.tag != "attribute" and shape.get("outside") != "1":
-                number = int(shape.attrib["frame"])
-                image = frames.setdefault(number, RawImage(f"frame_{number:06}", path, split))
+                name, subset = f"frame_{int(shape.attrib['frame']):06}", track.get("subset", "")
+                fresh = RawImage(f"{subset}/{name}".lstrip("/"), path, split_named_by(subset) or split)
+                image = frames.setdefault((name, subset), fresh)
                 _add(raw, image, shape, track.attrib["label"])
     raw.images += frames.values()

@@ -15,10 +15,7 @@ _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")
 
 def _upload_name(name: str) -> str:
     """Label Studio puts a hash before a name, and drops or replaces its spaces and signs."""
-    name = fold(name)
-    return re.sub(
-        r"[^-\w.]", "", name[prefix.end() if (prefix := _UPLOAD_PREFIX.match(name)) else 0 :].replace(" ", "_")
-    )
+    return re.sub(r"[^-\w.]", "", fold(name).replace(" ", "_"))
 
 
 @lru_cache(maxsize=4096)
@@ -63,15 +60,14 @@ class ImageIndex(NameIndex):
     def _by_upload_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self._paths:
-            if not _UPLOAD_PREFIX.match(stem(path)):  # which is another upload of a namesake
-                found[_upload_name(stem(path))].append(path)
+            found[_upload_name(stem(path))].append(path)
         return found
 
     def uploaded_as(self, reference: str) -> list[str]:
         """The originals of a file that Label Studio has renamed."""
         name = fold(reference).rpartition("/")[2]
         name = stem(name) if os.path.splitext(name)[1] in IMAGE_SUFFIXES else name
-        return self._by_upload_name.get(_upload_name(name), []) if _UPLOAD_PREFIX.match(name) else []
+        return self._by_upload_name.get(name[prefix.end() :], []) if (prefix := _UPLOAD_PREFIX.match(name)) else []
 
     def _ending_as(self, wanted_folder: str) -> list[str]:
         parts = wanted_folder.split("/") if wanted_folder else []

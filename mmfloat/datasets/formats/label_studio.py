@@ -55,7 +55,7 @@ def _regions(raw: RawLabels, path: str, task: dict[str, Any], place: str) -> lis
     # A shape and its label may be two results with one id.
     by_id: dict[Any, Region] = defaultdict(dict)
     for number, result in enumerate(chosen["result"]):
-        if "original_width" in result:
+        if "original_width" in result or result.get("value", {}).keys() & {"x", "points"} or result.get("id") in by_id:
             by_id[result.get("id", number)] |= result | result["value"]
     return list(by_id.values())
 
@@ -79,9 +79,13 @@ def _read_task(raw: RawLabels, image: RawImage, task: dict[str, Any], place: str
     if (regions := _regions(raw, image.file, task, place)) is None:
         raw.warn("unlabelled_left_out", image.file, f"'{image.reference}' is not labelled yet, and was left out", place)
         return
+    sizes = [
+        (int(each["original_width"]), int(each["original_height"])) for each in regions if "original_width" in each
+    ]
     for region in regions:
-        image.size_wh = int(region["original_width"]), int(region["original_height"])
+        image.size_wh = sizes[0]
         names = [name for key, value in region.items() if key.endswith("labels") for name in value]
+        names += region.get("choices", [])
         if box := _box(region, np.divide(image.size_wh, 100)):
             image.add(box, class_name(names[0]) if names else DEFAULT_CLASS, place)
         else:

@@ -6,8 +6,31 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from PIL import Image
+
 from mmfloat.datasets.labels import LabelledData, LabelledImage
+from mmfloat.media.images import opened, read_image
 from mmfloat.media.names import fold, stem, writable
+
+# What every labelling tool and trainer opens, with the suffixes that say so.
+_COMMON = {
+    "JPEG": (".jpg", ".jpeg"),
+    "MPO": (".jpg", ".jpeg"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
+
+
+def _copied(path: str, folder: Path, name: str) -> Path:
+    """A photo in another format becomes an upright JPEG."""
+    with opened(path) as image:
+        suffixes, own = _COMMON.get(str(image.format)), os.path.splitext(path)[1]
+    if suffixes:
+        return Path(shutil.copyfile(path, folder / (name + (own if own.lower() in suffixes else suffixes[0]))))
+    Image.fromarray(read_image(path)).save(copy := folder / f"{name}.jpg", quality=95, subsampling=0)
+    return copy
 
 
 def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[str, list[tuple[LabelledImage, Path]]]:
@@ -25,8 +48,7 @@ def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[st
                 while fold(name) in taken:
                     name += "_"
                 taken.add(fold(name))
-            copy = folder_of(split) / (name + os.path.splitext(image.path)[1])
-            shutil.copyfile(image.path, copy)
+            copy = _copied(image.path, folder_of(split), name)
             copies.setdefault(split, []).append((image, copy))
     return copies
 

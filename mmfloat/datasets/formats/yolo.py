@@ -46,7 +46,7 @@ def _box(values: list[float]) -> Box:
 
 
 def _ends_in_score_and_track(values: list[float]) -> bool:
-    return len(values) > 5 and 0 < values[-2] <= 1 <= values[-1] and values[-1].is_integer()
+    return len(values) > 5 and 0 < values[-2] <= 1 and values[-1] >= -1 and values[-1].is_integer()
 
 
 def _read_rows(raw: RawLabels, image: RawImage, path: str, listed: NameList, has_keypoints: bool) -> Iterator[LongRow]:

@@ -13,7 +13,7 @@ def best_cells(scores: Tensor, floor: Tensor) -> Tensor:
     best = scores.amax(1)
     count = (((best > floor).sum() // CELL_STEP + 1) * CELL_STEP).clamp(max=best.shape[0])
     # In the map's order, so that with all cells this is the dense head. The exporter must know that there are some.
-    return best.topk(torch.sym_max(count.item(), 1), sorted=False)[1].sort()[0]
+    return best.topk(torch.sym_max(count.item(), 1), sorted=False)[1].sort()[0]  # type: ignore[arg-type]
 
 
 def tower_at(tower: nn.Sequential, features: Tensor, cells: Tensor) -> Tensor:
