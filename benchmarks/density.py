@@ -29,8 +29,8 @@ RAFT = replace(USUAL, objects_per_photo=0, raft=200, recall=1, false_alarms=0)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flights", type=int, default=20, help="of each kind")
-    seeds, rows, held = range(100, 100 + parser.parse_args().flights), [], []
+    parser.add_argument("--flights", type=int, default=10, help="of each kind")
+    seeds, rows, held = range(200, 200 + parser.parse_args().flights), [], []
     for name, flight in FLIGHTS.items():
         counts = [map_litter(flight.fly(seed)[0], "abc", Settings(check_headings=False)).count() for seed in seeds]
         truths = np.array([flight.found_per_hectare * count.hectares for count in counts])

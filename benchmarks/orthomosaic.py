@@ -10,8 +10,7 @@ import numpy as np
 import rasterio
 from PIL import Image
 
-from benchmarks.harness import MMFLOAT, print_table
-from benchmarks.large_inputs import measured
+from benchmarks.harness import MMFLOAT, print_table, watched
 
 BLOCK = 512
 
@@ -21,7 +20,9 @@ def write_map(path: Path, photo: np.ndarray, side: int, compression: str) -> Non
     place = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.01, 0, 500_000, 0, -0.01, 5_000_000)}
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "yes", "num_threads": "all_cpus"}
     packing = {"photometric": "ycbcr", "jpeg_quality": 90} if compression == "jpeg" else {"predictor": 2, "zlevel": 1}
-    with rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", compress=compression, **place, **layout, **packing) as file:
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 3, dtype="uint8", compress=compression, **place, **layout, **packing
+    ) as file:
         for top in range(0, side, BLOCK):
             rows = photo.take(range(top, min(top + BLOCK, side)), 0, mode="wrap").take(range(side), 1, mode="wrap")
             file.write(rows.transpose(2, 0, 1), window=((top, top + len(rows)), (0, side)))
@@ -39,12 +40,12 @@ def main() -> None:
         Image.fromarray(photo).save(first := photos / "0.jpg", quality=90)
         for number in range(1, count := max(round(side**2 / photo[..., 0].size), 1)):
             os.link(first, photos / f"{number}.jpg")
-        seconds, memory = measured(*MMFLOAT, "detect", photos, "--tile", "--out", Path(name, "found"))
+        seconds, memory, _ = watched(*MMFLOAT, "detect", photos, "--tile", "--out", Path(name, "found"))
         usual = count * photo[..., 0].size / seconds
         rows = [[f"detect, {count} JPEG photos", f"{seconds:.1f}", f"{usual / 1e6:.1f}", "", f"{memory:.2f}", ""]]
         for compression in args.compressions:
             write_map(path := Path(name, "map.tif"), photo, side, compression)
-            seconds, memory = measured(*MMFLOAT, "survey", path, "--tile", "--out", out := Path(name, compression))
+            seconds, memory, _ = watched(*MMFLOAT, "survey", path, "--tile", "--out", out := Path(name, compression))
             objects, pace = len(json.loads((out / "objects.geojson").read_text())["features"]), side**2 / seconds
             figures = f"{seconds:.1f}", f"{pace / 1e6:.1f}", f"{pace / usual:.0%}", f"{memory:.2f}", f"{objects:,}"
             rows.append([f"survey, {compression} GeoTIFF", *figures])

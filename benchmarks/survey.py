@@ -63,7 +63,18 @@ def main() -> None:
             figures = seconds, page.stat().st_size / 1e6, *page_seconds(page)
             rows.append([len(photos), *counts, *(f"{figure:.1f}" for figure in figures)])
     print_table(
-        ["Photos", "Sightings", "Count", "Listed", "Ever in view", "Command, s", "Page, MB", "Opening, s", "Zooming, s"], rows
+        [
+            "Photos",
+            "Sightings",
+            "Count",
+            "Listed",
+            "Ever in view",
+            "Command, s",
+            "Page, MB",
+            "Opening, s",
+            "Zooming, s",
+        ],
+        rows,
     )
 
 

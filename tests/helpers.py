@@ -78,3 +78,9 @@ def assert_same(first, second, where="checkpoint"):
         assert torch.equal(first, second), where
     else:
         assert first == second, where
+
+
+def as_validated(detector):
+    """With a row for each class of a box, as scoring has."""
+    detector.pipeline = detector.scoring
+    return detector

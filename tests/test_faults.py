@@ -85,8 +85,8 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(cli, scenes):
     assert Path("run/checkpoint.pth").read_bytes() == before
     assert "continues after epoch 1" in cli(*options, "--resume", "--epochs", 2).out
 
-    Path("out").mkdir(), Path("out/detections.csv").symlink_to("/dev/full")
-    assert "Free some space" in cli("detect", scenes, "--out", "out", "--overwrite", status=1).err
+    Path("out").mkdir(), Path("out/.detector.json.partial").symlink_to("/dev/full")
+    assert "Free some space" in cli("detect", scenes, "--out", "out", status=1).err
 
 
 def test_exhausted_memory_says_what_to_lower(cli, scenes, monkeypatch):

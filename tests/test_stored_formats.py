@@ -16,7 +16,7 @@ from mmfloat.engine.resuming import refuse_other_run
 from mmfloat.errors import UserError
 from mmfloat.inference.model_file import read_model
 from mmfloat.models.build import with_classes
-from tests.helpers import ROOT, assert_same
+from tests.helpers import ROOT, as_validated, assert_same
 
 FORMAT_1, FORMAT_2 = (ROOT / f"tests/fixtures/format_{version}" for version in (1, 2))
 SCENES = FORMAT_1 / "scenes"
@@ -28,7 +28,7 @@ STORED_SETTINGS = json.loads((FORMAT_2 / "settings.json").read_text())
     ("file", "backend"), [("last.safetensors", "torch"), ("last.safetensors", "openvino"), ("checkpoint.pth", "torch")]
 )
 def test_a_stored_model_finds_what_it_found(folder, file, backend):
-    detector = Detector(folder / file, backend=backend, precision="float32", score_threshold=0)
+    detector = as_validated(Detector(folder / file, backend=backend, precision="float32"))
     found = detector(SCENES / "val/generated_val_0000.jpg")[:5]
     for name, expected in json.loads((folder / "detections.json").read_text()).items():
         if backend == "torch" or name == "scores":  # the scores nearly tie, so rounding reorders the boxes

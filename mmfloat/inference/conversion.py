@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from torch.export import Dim
+from torch.export import Dim, ExportedProgram
 
 from mmfloat.datasets.scenes import generate_scene
 from mmfloat.errors import UnknownPartError
@@ -22,6 +22,7 @@ from mmfloat.inference.model_file import load_model
 from mmfloat.inference.model_info import FLOAT_GRAPH, read_graph
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.boxes import sides
+from mmfloat.ops.placement import SIZE_STEP
 from mmfloat.threads import without_cycle_collection
 
 OPSET = 18
@@ -66,16 +67,27 @@ def float_graph(
     return to_onnx(detector, sparse, for_int8, batches), TorchBackend(detector)
 
 
+def _program(network: DeployedDetector, inputs: tuple[torch.Tensor, ...], axes: list[int]) -> ExportedProgram:
+    def traced(sizes: dict[int, Any]) -> ExportedProgram:
+        return torch.export.export(network, inputs, dynamic_shapes=[sizes, None][: len(inputs)], strict=False)
+
+    free = dict.fromkeys(axes, Dim.DYNAMIC)
+    try:
+        return traced(free)
+    except NotImplementedError:
+        # SymPy cannot tell that YOLOv7's branches have one size unless told the step of the sides, which is slower.
+        return traced(free | {1: SIZE_STEP * Dim("rows", min=2), 2: SIZE_STEP * Dim("columns", min=2)})
+
+
 def _exported(network: DeployedDetector, sparse: bool, batches: bool) -> onnx.ModelProto:
     inputs = {"canvases": torch.zeros(1 + batches, 128, 192, 3, dtype=torch.uint8)}
     inputs |= {"floor": torch.zeros(1)} if sparse else {}
     axes = ({0: "batch"} if batches else {}) | {1: "height", 2: "width"}
-    shapes = [dict.fromkeys(axes, Dim.DYNAMIC), None][: len(inputs)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), without_cycle_collection(), torch.no_grad(), redirect_stderr(io.StringIO()):
         warnings.simplefilter("ignore")  # the comparison checks what the exporter warns of
         try:
-            program = torch.export.export(network, tuple(inputs.values()), dynamic_shapes=shapes, strict=False)
+            program = _program(network, tuple(inputs.values()), list(axes))
             names: dict[str, Any] = {"input_names": list(inputs), "output_names": ["boxes", "scores"]}
             converted: Any = torch.onnx.export(program, opset_version=OPSET, verbose=False, **names)
         except Exception as error:  # nor have the exporter's, which runs a user's own blocks too
@@ -103,9 +115,12 @@ def mismatch(reference: Backend, other: Backend, canvases: Sequence[np.ndarray])
         ((boxes, scores),), ((other_boxes, other_scores),) = (each([canvas], -1, True) for each in (reference, other))
         if scores.shape != other_scores.shape:
             return f"it gives {other_scores.shape} scores where PyTorch gives {scores.shape}"
-        cells = np.argsort(-np.maximum(scores, other_scores).max(1))[:COMPARED_CELLS]
+        best = np.maximum(scores, other_scores).max(1)
+        cells = np.argsort(-best)[:COMPARED_CELLS]
         score_errors.append(abs(scores - other_scores)[cells].max(1).mean())
-        box_errors.append((abs(boxes - other_boxes)[cells].mean(1) / sides(boxes[cells]).max(1).clip(min=1)).mean())
+        # By score, since nothing trains the boxes of cells on plain water.
+        shares = abs(boxes - other_boxes)[cells].mean(1) / sides(boxes[cells]).max(1).clip(min=1)
+        box_errors.append(np.average(shares, weights=best[cells] + 1e-9))
     score_error, box_error = np.mean(score_errors), np.mean(box_errors)
     score_limit, box_limit = TOLERANCES[other.precision]
     if score_error <= score_limit and box_error <= box_limit:

@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from mmyolo.models.layers import RepVGGBlock
 from torch import Tensor, nn
 
 from mmfloat.models.layers.folding import FoldingBlock
@@ -13,6 +14,8 @@ def _fold(parent: nn.Module, for_int8: bool) -> None:
         # An identity in a kernel would stretch its range, and leave few steps for the learnt weights.
         if callable(folded := getattr(child, "folded", None)) and not (for_int8 and isinstance(child, FoldingBlock)):
             setattr(parent, name, folded())
+        elif isinstance(child, RepVGGBlock):
+            child.switch_to_deploy()
         else:
             _fold(child, for_int8)
 

@@ -10,13 +10,14 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 PROBES = 24  # of a photo's sightings vote for a shift
-MATCHES_TO_REFINE, REFINEMENTS = 4, 2
+MATCHES_TO_REFINE, REFINEMENTS, NEIGHBOURS = 4, 2, 4
 SEARCH_SIGMAS, TOLERANCE_SIGMAS = 4.0, 2.5
 # The chance that an object found in one photo is found in another that shows its place, and under the same class.
 FOUND_AGAIN, SAME_CLASS = 0.7, 0.97
 # Logarithms of the odds at which a pair of photos is linked, and trusted to measure the current. The first can be
 # low, since weak links come last and fail wherever some photo shows the two objects side by side.
 PLAUSIBLE, SURE = -1.5, 2.0
+FAR_SHIFT = 20.0  # metres
 # In m/s: how differently neighbouring objects drift.
 SCATTER_SPEED = 0.015
 
@@ -55,7 +56,9 @@ def _likeliest_shift(
     # In a crowd, any shift finds some partner within the tolerance, so the vote must be narrower than the spacing.
     width = min(tolerances[rows, columns].mean(), radius * np.sqrt(min(len(voters), PROBES) / len(rows)) / 2)
     if len(earlier.points) > PROBES:  # a raft is far denser than its photo
-        spacings = np.partition(cdist(earlier.points[np.unique(rows)], earlier.points), 4, axis=1)[:, 4]
+        spacings = np.partition(cdist(earlier.points[np.unique(rows)], earlier.points), NEIGHBOURS, axis=1)[
+            :, NEIGHBOURS
+        ]
         width = min(width, np.median(spacings) / 5)
     same_class = earlier.labels[rows] == later.labels[columns]
     votes = KDTree(shifts[same_class]).query_ball_point(shifts, width, return_length=True)
@@ -103,6 +106,10 @@ def match(earlier: Shot, later: Shot, gap: float, expected: np.ndarray, spread: 
     surprises = errors * TOLERANCE_SIGMAS**2 / 2
     tightness = (surprises.sum() + MATCHES_TO_REFINE / 2) / (len(rows) + MATCHES_TO_REFINE / 2 - 1)
     variances = (tolerances[rows, columns] / TOLERANCE_SIGMAS) ** 2 * (tightness := min(tightness, 1))
+    # Far afield any two small clumps would match, so there a clump's own density counts, not its photo's.
+    if np.hypot(*(shift - expected)) > FAR_SHIFT and NEIGHBOURS < len(later.points) < PROBES:
+        reaches = np.partition(cdist(later.points[columns], later.points), NEIGHBOURS, axis=1)[:, NEIGHBOURS]
+        density = max(density, (NEIGHBOURS - 1) / (np.pi * max(np.median(reaches), 0.1) ** 2))
     odds = np.log(FOUND_AGAIN / (2 * np.pi * variances * density)) - surprises / tightness
     lonely = sum(
         np.delete(shapely.contains_xy(other.footprint, *points.T), matched).sum()

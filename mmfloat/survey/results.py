@@ -18,6 +18,8 @@ from mmfloat.ops.detections import Detections
 from mmfloat.survey.photo import Photo
 
 SQUARE_METRES_PER_HECTARE = 10_000
+# The share by which errors of position and height put a whole flight's density off, however many objects it has.
+FOOTPRINT_ERROR = 0.015
 # By an object's long side, in metres.
 SIZE_CLASSES = {"under 10 cm": 0.1, "10 to 20 cm": 0.2, "20 to 50 cm": 0.5, "over 50 cm": math.inf}
 _RANGES = {"water_level": (-math.inf, math.inf), "height": (-1000, 5000), "pitch": (-180, 90)}
@@ -128,7 +130,9 @@ class Survey:
             shapely.prepare(within)
             rows = rows & shapely.contains_xy(within, *each.points.T)
         hectares = sum(shape.area for shape in covered) / SQUARE_METRES_PER_HECTARE
-        return Count(round(float(each.weights[rows].sum()), 6), float(each.variances[rows].sum()), hectares)
+        total, variance = round(float(each.weights[rows].sum()), 6), float(each.variances[rows].sum())
+        is_flown = any(self.photos[visit.photos[0]].pose for visit in visits)
+        return Count(total, variance + is_flown * (FOOTPRINT_ERROR * total) ** 2, hectares)
 
     @property
     def hectares(self) -> float:

@@ -17,7 +17,7 @@ from mmfloat.inference.conversion import sample_canvas
 from mmfloat.inference.model_file import read_model, save_model
 from mmfloat.inference.model_info import INT8_GRAPH, SHIPPED_MODEL, read_graph, read_info
 from mmfloat.media.video import read_video
-from tests.helpers import read_rows
+from tests.helpers import ROOT, read_rows
 
 LOW = ("--score-threshold", 0.05)
 
@@ -211,10 +211,11 @@ def test_an_export_that_differs_from_pytorch_is_not_written(cli, monkeypatch):
     assert not list(Path().iterdir())
 
 
-def test_int8_is_used_only_where_it_was_measured_to_cost_nothing(cli, trained, scenes, monkeypatch):
+def test_int8_is_used_only_where_it_was_measured_to_cost_nothing(cli, monkeypatch):
     from mmfloat.inference import model_info, quantisation
 
-    model = Path(shutil.copy(trained / "last.safetensors", "."))
+    stored, scenes = ROOT / "tests/fixtures/format_2", ROOT / "tests/fixtures/format_1/scenes"
+    model = Path(shutil.copy(stored / "last.safetensors", "."))
     monkeypatch.setattr(quantisation, "CALIBRATION_IMAGES", 2)
     monkeypatch.setattr(quantisation, "MIN_OBJECTS", 1)
     for most_loss, used in ((-1, False), (1, True)):
@@ -224,7 +225,7 @@ def test_int8_is_used_only_where_it_was_measured_to_cost_nothing(cli, trained, s
         assert ("int8" in Detector(model).describe()) == used
         forced = cli("detect", scenes / "val", "--model", model, "--precision", "int8", status=int(not used))
         assert ("failed its check in int8" in forced.err) != used
-    assert read_model(model)[0].keys() == read_model(trained / "last.safetensors")[0].keys()
+    assert read_model(model)[0].keys() == read_model(stored / "last.safetensors")[0].keys()
 
 
 def test_earlier_results_stay_until_their_replacement_is_complete(cli, monkeypatch):

@@ -30,6 +30,7 @@ def test_a_run_learns_and_leaves_its_results(trained):
 )
 def test_test_reproduces_the_logged_scores(cli, trained, scenes, file, logged):
     metrics = cli("test", "yolov8_hsh_crops", trained / file, "--data", scenes, "--json").json
+    assert metrics.pop("at_threshold")["detections"] > 0
     assert {"epoch": read_metrics(trained)[logged]["epoch"], **metrics} == read_metrics(trained)[logged]
 
 

@@ -16,7 +16,7 @@ from mmfloat.errors import UserError
 from mmfloat.inference.model_info import read_info
 from mmfloat.models.backbones.timm import TimmBackbone
 from tests.engine.test_processes import run
-from tests.helpers import ROOT, child, make_runner, read_rows
+from tests.helpers import ROOT, as_validated, child, make_runner, read_rows
 
 SMALL = {"img_scale": 128, "train_dataloader.sampler.crops_per_epoch": 16, "model.test_cfg.score_thr": 0}
 SMALL |= {"default_hooks.ema": None}
@@ -50,7 +50,7 @@ def test_any_registered_network_detects_and_exports_as_it_validated(cli, scenes,
     assert "train_cfg" not in read_info(Path("run/last.safetensors")).architecture
     cli("export", "run/last.safetensors", "--format", "onnx")
     for model in ("run/last.safetensors", "run/last.onnx"):
-        found = Detector(model, score_threshold=0, precision="float32")(scenes / "val/generated_val_0000.jpg")
+        found = as_validated(Detector(model, precision="float32"))(scenes / "val/generated_val_0000.jpg")
         np.testing.assert_allclose(found.scores[:5], validated_scores(runner), rtol=1e-2)
 
 
@@ -89,7 +89,10 @@ def test_a_users_own_loss_and_block_need_no_import_to_detect_and_export(scenes):
     assert done.stdout.endswith("[0, 0, 1, 0]\n") and "--imports" in done.stderr, done.stderr
     for folder in ("graph", "code"):
         scores = [float(row["score"]) for row in read_rows(f"{folder}/detections.csv")[:5]]
-        np.testing.assert_allclose(scores, validated_scores(runner), atol=2e-4)
+        # One row for each object, where validation has one for each of its classes.
+        validated = runner.state.evaluation.found.scores
+        assert scores[0] == pytest.approx(validated_scores(runner)[0], abs=2e-4)
+        assert all(abs(validated - score).min() < 2e-4 for score in scores)
 
 
 def test_timms_pretrained_weights_come_when_training_starts_and_only_then(monkeypatch):
@@ -156,9 +159,7 @@ def test_mmdetections_functions_tile_as_the_model_does_and_refuse_other_networks
     model = init_detector(str(folder / "config.py"), str(folder / "checkpoint.pth"), device="cpu")
     pixels = np.random.default_rng(0).integers(256, size=(150, 400, 3), dtype=np.uint8)
     found = inference_detector(model, pixels)
-    ours = Detector(folder / "checkpoint.pth", backend="torch", score_threshold=0, max_detections=300)(
-        pixels[..., ::-1]
-    )
+    ours = as_validated(Detector(folder / "checkpoint.pth", backend="torch", tile_scale=0.5))(pixels[..., ::-1])
     assert len(found.views) > 1
     np.testing.assert_allclose(found.pred_instances.scores[:5], ours.scores[:5], atol=1e-4)
     with pytest.raises(UserError, match="another network"):

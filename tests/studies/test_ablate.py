@@ -99,6 +99,7 @@ def test_the_shipped_studies_differ_only_in_their_models():
 
 def test_runs_are_spread_over_the_visible_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(scheduler, "chosen_device", lambda name: "cuda:0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     for jobs, expected in ((None, "35"), (3, "353")):
         assert [each["CUDA_VISIBLE_DEVICES"] for each in scheduler.device_environments(jobs)] == list(expected)

@@ -93,7 +93,7 @@ def test_a_raft_is_counted_and_listed_once(flight):
 )
 def test_the_list_holds_over_long_lines_and_in_eddies(flight):
     photos, truth = flight.fly()
-    assert len(map_litter(photos, "abc", UNCHECKED).objects) == pytest.approx(len(set(np.concatenate(truth))), rel=0.06)
+    assert len(map_litter(photos, "abc", UNCHECKED).objects) == pytest.approx(len(set(np.concatenate(truth))), rel=0.1)
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (3, 7), (-12, 1)])

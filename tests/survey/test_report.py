@@ -90,6 +90,7 @@ def test_a_tap_opens_the_nearest_object_with_its_own_photos_picture(browser, rep
     page.locator("#map").scroll_into_view_if_needed()
     for index in range(0, 60, 5):
         page.evaluate("showAll()")
+        page.locator(".popup").wait_for(state="detached")  # it fades
         point = page.evaluate("index => map.latLngToContainerPoint(objects[index].at)", index)
         page.tap("#map", position={"x": point["x"], "y": point["y"]})
         popup = page.locator(".popup").last
