@@ -97,7 +97,7 @@ def _worth_drawing(survey: Survey, frame: MapFrame) -> list[tuple[Photo, shapely
     size_wh = frame.size_wh[0] // MESH + 1, frame.size_wh[1] // MESH + 1
     covered, chosen = np.zeros(size_wh[::-1], bool), {}
     shapes = dict(zip(survey.footprints, frame.drawn(np.array(list(survey.footprints.values()))), strict=True))
-    for least_new in (2 * NEW_SHARE, NEW_SHARE / 10):
+    for least_new in (2 * NEW_SHARE, NEW_SHARE / 10, NEW_SHARE / 100):
         for index in reversed(shapes):
             if index not in chosen and survey.photos[index].path:
                 shown = _filled(shapely.transform(shapes[index], lambda points: points / MESH), size_wh).view(bool)

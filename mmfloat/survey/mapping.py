@@ -12,7 +12,7 @@ from mmfloat.errors import UserError
 from mmfloat.geo import ground
 from mmfloat.ops.boxes import centres, sides
 from mmfloat.ops.detections import Detections
-from mmfloat.survey.coverage import Coverage
+from mmfloat.survey.coverage import Coverage, shifted
 from mmfloat.survey.flight import dates_of, runs_of, without_stray_fixes
 from mmfloat.survey.headings import check_headings
 from mmfloat.survey.hot_spots import hot_spots
@@ -20,6 +20,7 @@ from mmfloat.survey.matching import Shot
 from mmfloat.survey.merging import merge_sightings
 from mmfloat.survey.notes import notes_on
 from mmfloat.survey.photo import DOUBTFUL, Photo
+from mmfloat.survey.rafts import photo_offsets
 from mmfloat.survey.results import LitterObject, Settings, Sightings, Survey, Visit
 
 # For a normal error in two dimensions, this many standard errors hold 95 %.
@@ -136,11 +137,13 @@ def _weighed(survey: Survey, counts: np.ndarray, merged: _Merged) -> Sightings:
     weights, variances = np.zeros(len(counts)), np.zeros(len(counts))
     for visit in survey.visits:
         rows = np.flatnonzero(counts & np.isin(each.photos, visit.photos))
-        errors = [_position_error(survey.photos[index], survey.settings) for index in visit.photos]
-        coverage = Coverage(np.array([survey.footprints[index] for index in visit.photos]), np.array(errors))
-        owners = visit.photos.searchsorted(each.photos[rows])
-        weights[rows] = own = coverage.weights(each.points[rows], owners)
-        repeats = coverage.repeats_in_current(each.points[rows], owners, own, merged.drifts[visit.photos])
+        errors = np.array([_position_error(survey.photos[index], survey.settings) for index in visit.photos])
+        owners, drifts = visit.photos.searchsorted(each.photos[rows]), merged.drifts[visit.photos]
+        offsets = photo_offsets(each.points[rows], owners, merged.objects[rows], errors)
+        coverage = Coverage(shifted(np.array([survey.footprints[index] for index in visit.photos]), -offsets), errors)
+        points = each.points[rows] - offsets[owners]
+        weights[rows] = own = coverage.weights(points, owners)
+        repeats = coverage.repeats_in_current(points, owners, own, drifts)
         variances[rows] = own * (own + (1 - own) * merged.found_again[each.photos[rows]] * repeats)
     return replace(each, weights=weights, variances=variances)
 

@@ -84,6 +84,11 @@ def test_a_raft_is_counted_and_listed_once(flight):
     assert (survey.count().total, len(survey.objects)) == pytest.approx((200, 200), rel=0.1)
 
 
+@pytest.mark.parametrize("seed", [105, 109])
+def test_gps_errors_do_not_move_a_rafts_count(seed):
+    assert map_litter(RAFT.fly(seed)[0], "abc", UNCHECKED).count().total == pytest.approx(200, rel=0.05)
+
+
 @pytest.mark.parametrize(
     "flight",
     [
