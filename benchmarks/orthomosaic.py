@@ -1,7 +1,6 @@
 """`mmfloat survey` on a huge GeoTIFF: its memory, and its speed beside that of tiled `detect` on the same pixels."""
 
 import argparse
-import json
 import os
 import tempfile
 from pathlib import Path
@@ -42,14 +41,16 @@ def main() -> None:
             os.link(first, photos / f"{number}.jpg")
         seconds, memory, _ = watched(*MMFLOAT, "detect", photos, "--tile", "--out", Path(name, "found"))
         usual = count * photo[..., 0].size / seconds
-        rows = [[f"detect, {count} JPEG photos", f"{seconds:.1f}", f"{usual / 1e6:.1f}", "", f"{memory:.2f}", ""]]
+        rows = [[f"detect, {count} JPEG photos", f"{seconds:.1f}", f"{usual / 1e6:.1f}", "", f"{memory:.2f}"]]
         for compression in args.compressions:
             write_map(path := Path(name, "map.tif"), photo, side, compression)
-            seconds, memory, _ = watched(*MMFLOAT, "survey", path, "--tile", "--out", out := Path(name, compression))
-            objects, pace = len(json.loads((out / "objects.geojson").read_text())["features"]), side**2 / seconds
-            figures = f"{seconds:.1f}", f"{pace / 1e6:.1f}", f"{pace / usual:.0%}", f"{memory:.2f}", f"{objects:,}"
-            rows.append([f"survey, {compression} GeoTIFF", *figures])
-    print_table(["Command", "Seconds", "Megapixels a second", "Of detect's", "Peak GB", "Objects"], rows)
+            for command in ("detect", "survey"):
+                out = Path(name, f"{command}_{compression}")
+                seconds, memory, _ = watched(*MMFLOAT, command, path, "--tile", "--out", out)
+                pace = side**2 / seconds
+                figures = f"{seconds:.1f}", f"{pace / 1e6:.1f}", f"{pace / usual:.0%}", f"{memory:.2f}"
+                rows.append([f"{command}, {compression} GeoTIFF", *figures])
+    print_table(["Command", "Seconds", "Megapixels a second", "Of that on photos", "Peak GB"], rows)
 
 
 if __name__ == "__main__":
