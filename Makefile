@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint
 
 install: .venv/installed
 
@@ -24,5 +24,6 @@ lint: install
 	.venv/datumaro/bin/python -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
-test: lint .venv/datumaro/installed
-	MMFLOAT_TEST_DATUMARO=$(CURDIR)/.venv/datumaro/bin/python $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+test: CHOICE := -m "not slow"
+test test-all: lint .venv/datumaro/installed
+	MMFLOAT_TEST_DATUMARO=$(CURDIR)/.venv/datumaro/bin/python $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(CHOICE)

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from mmfloat.datasets.labels import LabelledImage
@@ -84,3 +85,7 @@ def as_validated(detector):
     """With a row for each class of a box, as scoring has."""
     detector.pipeline = detector.scoring
     return detector
+
+
+def slow(*cases):
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]

@@ -52,6 +52,7 @@ def test_a_killed_detection_leaves_whole_rows(cli):
     cli("detect", "d/0.jpg", "--out", "out", "--overwrite")  # the lock died with its process
 
 
+@pytest.mark.slow
 def test_a_kill_while_an_export_is_replaced_leaves_a_whole_model(cli):
     cli("export", "--format", "onnx")
     code = """
@@ -94,6 +95,7 @@ def test_exhausted_memory_says_what_to_lower(cli, scenes, monkeypatch):
     assert "Lower --batch-size" in cli("train", "--data", scenes, *QUICK, status=1).err
 
 
+@pytest.mark.slow
 def test_a_rank_that_dies_ends_a_timed_run_which_then_resumes(scenes):
     Path("probed.py").write_text(
         CONFIG.format(base="mmfloat_n") + "train_dataloader = dict(sampler=dict(crop_size=32))"

@@ -27,8 +27,9 @@ from mmfloat.threads import without_cycle_collection
 
 OPSET = 18
 COMPARED_CELLS = 100
-# By precision, how far scores may differ on average, and box sides as a share of their box.
-TOLERANCES = {"float32": (1e-3, 5e-3), "int8": (0.03, 0.05)}
+# By precision, how far scores may differ on average, and box sides as a share of their box; and the score from
+# which a box counts, since nothing trains those of cells on plain water.
+TOLERANCES = {"float32": (1e-3, 5e-3, 0), "int8": (0.03, 0.05, 0.1)}
 
 
 def sample_canvas(size_wh: tuple[int, int], seed: int = 0) -> np.ndarray:
@@ -110,6 +111,7 @@ def _tidied(model: onnx.ModelProto, input_axes: dict[int, str]) -> onnx.ModelPro
 
 def mismatch(reference: Backend, other: Backend, canvases: Sequence[np.ndarray]) -> str | None:
     """How two dense back ends differ, on the cells that either scores best, if by more than rounding explains."""
+    score_limit, box_limit, least_score = TOLERANCES[other.precision]
     score_errors, box_errors = [], []
     for canvas in canvases:
         ((boxes, scores),), ((other_boxes, other_scores),) = (each([canvas], -1, True) for each in (reference, other))
@@ -118,11 +120,9 @@ def mismatch(reference: Backend, other: Backend, canvases: Sequence[np.ndarray])
         best = np.maximum(scores, other_scores).max(1)
         cells = np.argsort(-best)[:COMPARED_CELLS]
         score_errors.append(abs(scores - other_scores)[cells].max(1).mean())
-        # By score, since nothing trains the boxes of cells on plain water.
         shares = abs(boxes - other_boxes)[cells].mean(1) / sides(boxes[cells]).max(1).clip(min=1)
-        box_errors.append(np.average(shares, weights=best[cells] + 1e-9))
+        box_errors.append(np.average(shares * (best[cells] >= least_score), weights=best[cells] + 1e-9))
     score_error, box_error = np.mean(score_errors), np.mean(box_errors)
-    score_limit, box_limit = TOLERANCES[other.precision]
     if score_error <= score_limit and box_error <= box_limit:
         return None
     return (

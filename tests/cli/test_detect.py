@@ -173,7 +173,9 @@ def test_the_command_says_how_it_tiled(cli):
     assert "at scale 0.39, whole" in cli("detect", "large.jpg", "--no-tile").out
 
 
-@pytest.mark.parametrize(("format", "file"), [("onnx", "last.onnx"), ("openvino", "last.xml")])
+@pytest.mark.parametrize(
+    ("format", "file"), [("onnx", "last.onnx"), pytest.param("openvino", "last.xml", marks=pytest.mark.slow)]
+)
 def test_an_export_is_self_contained_and_scores_as_its_model(cli, trained, scenes, format, file):
     shutil.copy(trained / "last.safetensors", ".")
     expected = cli("eval", "--data", scenes, "--model", "last.safetensors", "--json").json

@@ -16,7 +16,7 @@ from mmfloat.errors import UserError
 from mmfloat.inference.model_info import read_info
 from mmfloat.models.backbones.timm import TimmBackbone
 from tests.engine.test_processes import run
-from tests.helpers import ROOT, as_validated, child, make_runner, read_rows
+from tests.helpers import ROOT, as_validated, child, make_runner, read_rows, slow
 
 SMALL = {"img_scale": 128, "train_dataloader.sampler.crops_per_epoch": 16, "model.test_cfg.score_thr": 0}
 SMALL |= {"default_hooks.ema": None}
@@ -43,7 +43,7 @@ def validated_scores(runner):
     return found.scores[found.images == 0][:5]
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", [*slow("mmdet", "timm"), "stock head"])
 def test_any_registered_network_detects_and_exports_as_it_validated(cli, scenes, network):
     runner = make_runner(child(f"model = dict({NETWORKS[network]})"), scenes, SMALL)
     runner.train()

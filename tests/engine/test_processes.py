@@ -30,6 +30,7 @@ def run(*command):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels are not deterministic")
+@pytest.mark.slow
 def test_a_killed_and_resumed_run_equals_the_unbroken_one(cli, scenes):
     more = "max_epochs = 4\noptim_wrapper = dict(nominal_batch_size=8)\ndefault_hooks = dict(ema=dict(ramp_updates=3))"
     Path("probed.py").write_text(CONFIG.format(base="yolov8_hsh_floater") + more)

@@ -57,6 +57,7 @@ def test_a_stock_run_is_scored_and_resumed(cli, stock_run, scenes):
     assert "damaged" not in cli("train", "--data", scenes, "--resume", checkpoint, status=1).err
 
 
+@pytest.mark.slow
 def test_a_stock_checkpoint_detects_as_mmyolo_does_and_exports(cli, stock_run, scenes):
     config, checkpoint = stock_run
     # Square, since MMYOLO pads to a square and mmfloat to a multiple of 32.
@@ -88,6 +89,7 @@ def test_the_config_in_a_checkpoint_is_never_run(cli, stock_run, scenes):
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_mmyolos_own_config_trains_on_two_ranks_and_is_scored_by_them(scenes):
     config = "mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py"
     loaders = [f"{name}_dataloader.persistent_workers=False" for name in ("train", "val", "test")]
@@ -103,6 +105,7 @@ def test_mmyolos_own_config_trains_on_two_ranks_and_is_scored_by_them(scenes):
 @pytest.mark.parametrize(
     "config", ["yolov5/yolov5_n-p6-v62_syncbn_fast_8xb16-300e_coco.py", "ppyoloe/ppyoloe_plus_s_fast_8xb8-80e_coco.py"]
 )
+@pytest.mark.slow
 def test_networks_with_a_coarser_level_or_another_resize_detect_and_export(cli, config):
     cfg = read_config(f"mmyolo::{config}")
     cfg.model = with_classes(cfg.model, 1)

@@ -215,6 +215,7 @@ def test_a_compiled_step_follows_the_schedules_as_an_eager_one_does(scenes, monk
     assert read_probe("runTrue") == read_probe("runFalse")
 
 
+@pytest.mark.slow
 def test_large_images_are_learnt_and_scored_at_the_tile_scale(cli, tmp_path):
     write_scenes(tmp_path / "wide", {"train": 6, "val": 2}, (400, 200), (18, 36))
     settings = {

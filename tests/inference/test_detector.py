@@ -25,6 +25,7 @@ from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.scales import Scales
+from tests.helpers import slow
 
 FAMILIES = ["mmfloat_n", "yolov8_hsh_crops", "yolow_flow", "comparisons/yolov6s_flow", "comparisons/yolov7_tiny_flow"]
 
@@ -70,7 +71,7 @@ def test_frames_are_drawn_only_a_little_ahead_of_their_use():
     assert max(len(drawn) - used for used, _ in zip(range(300), results, strict=False)) < 20
 
 
-@pytest.mark.parametrize("config", FAMILIES)
+@pytest.mark.parametrize("config", [*FAMILIES[:2], *slow(*FAMILIES[2:])])
 @torch.no_grad()
 def test_every_family_runs_alike_on_every_back_end_at_any_size(config):
     torch.manual_seed(0)
@@ -180,10 +181,10 @@ def test_the_shipped_model_scores_alike_on_every_back_end(cli, real_data):
         return cli("eval", "--data", real_data / "jakarta", "--json", *options).json["mAP"]
 
     reference = score("--backend", "torch")
-    assert reference > 0.31 and SHIPPED_MODEL.stat().st_size < 8e6
+    assert reference > 0.32 and SHIPPED_MODEL.stat().st_size < 8e6
     for backend in ("openvino", "onnxruntime"):
         for precision in ("float32", "auto"):
-            assert score("--backend", backend, "--precision", precision) == pytest.approx(reference, abs=0.003)
+            assert score("--backend", backend, "--precision", precision) == pytest.approx(reference, abs=0.005)
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])

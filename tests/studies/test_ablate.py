@@ -23,6 +23,7 @@ def run_folders(study):
     return {path.parent: path.stat().st_mtime_ns for path in Path(study).glob("*/*/metrics.json")}
 
 
+@pytest.mark.slow
 def test_the_tutorial_and_what_a_second_run_repeats(cli, monkeypatch):
     tutorial = (ROOT / "docs/own_block.md").read_text()
     Path("my_study").mkdir()

@@ -135,7 +135,7 @@ def test_objects_and_hot_spots_by_keyboard_and_without_scripts(browser, report, 
     assert page.get_attribute(":focus", "href").startswith("geo:") and page.is_visible("#objects img >> nth=0")
     if scripts:
         page.keyboard.press("Tab"), page.keyboard.press("Enter")
-        assert page.inner_text(".popup b") == page.inner_text("#objects b >> nth=0")
+        assert page.text_content(".popup b") == page.text_content("#objects b >> nth=0")
 
 
 def test_paper_has_the_whole_map_its_colours_and_the_closed_lists(browser, report):
