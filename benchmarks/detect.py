@@ -137,8 +137,8 @@ def compare_backends(models: dict[str, Path], data: str) -> None:
     ways += [("openvino", "int8"), ("onnxruntime", "int8")]
 
     def score(model: Path, backend: str, precision: str) -> str:
-        if precision == "int8" and not read_info(model).int8:
-            return ""
+        if precision == "int8":  # as its check measured, since `eval` refuses one that failed
+            return f"{record['mAP_int8'][backend]:.4f}" if (record := read_info(model).int8) else ""
         options = "--backend", backend, "--precision", precision
         return (
             f"{json.loads(timed(*MMFLOAT, 'eval', '--json', '--data', data, '--model', model, *options)[1])['mAP']:.4f}"
