@@ -21,6 +21,7 @@ setup(
     package_data={
         "mmfloat": ["weights/*.safetensors"],
         "mmfloat.survey": ["page/*"],
+        "mmfloat.transport": ["page/*"],
         "mmfloat.reports": ["assets/*", "assets/leaflet/*"],
     },
     install_requires=requirements("runtime"),

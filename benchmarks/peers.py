@@ -75,3 +75,18 @@ def sliced(model: str, photos: list[str], threshold: float, threads: int, mergin
         [[*map(float, each.bbox.to_xyxy()), each.score.value] for each in result.object_prediction_list]
         for result in results
     ]
+
+
+def count_objects(model: str, video: str, line: list[list[int]], most_frames: int) -> float:
+    """ObjectCounter's seconds a frame, with decoding."""
+    import cv2
+    from ultralytics import solutions
+
+    size = 1024 if model.endswith(".pt") else (576, 1024)
+    counter = solutions.ObjectCounter(model=model, region=line, imgsz=size, show=False, verbose=False)
+    capture = cv2.VideoCapture(video)
+    counter(capture.read()[1])
+    started = time.perf_counter()
+    for _ in range(most_frames):
+        counter(capture.read()[1])
+    return (time.perf_counter() - started) / most_frames

@@ -14,8 +14,8 @@ import pytest
 from mmfloat.cli import build_parser
 from tests.helpers import QUICK, ROOT
 
-LAYERS = ["cli", "survey", "reports", "studies", "engine", "inference", "evaluation", "datasets", "models", "geo"]
-LAYERS += ["media", "ops", "upstream"]
+LAYERS = ["cli", "review", "survey", "transport", "reports", "studies", "engine", "inference", "evaluation"]
+LAYERS += ["datasets", "models", "geo", "media", "ops", "upstream"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -10,12 +10,28 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from mmfloat import __version__
-from mmfloat.cli import ablate, compare, data, demo, detect, evaluate, export, info, quantise, run, survey, test, train
+from mmfloat.cli import (
+    ablate,
+    compare,
+    count,
+    data,
+    demo,
+    detect,
+    evaluate,
+    export,
+    info,
+    quantise,
+    run,
+    survey,
+    test,
+    train,
+)
 from mmfloat.errors import UserError
 
 COMMANDS = {
     "detect": detect,
     "survey": survey,
+    "count": count,
     "demo": demo,
     "train": train,
     "test": test,

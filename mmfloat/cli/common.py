@@ -100,6 +100,19 @@ def open_detector(args: argparse.Namespace, **settings: Any) -> "Detector":
     return Detector(args.model, **given | settings)
 
 
+def add_detections_or_model(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--detections", type=Path, metavar="CSV", help="use these instead of running a model")
+    add_model(source)
+    add_detector_options(parser)
+
+
+def detector_unless_given(args: argparse.Namespace) -> "Detector | None":
+    if args.detections and (args.score_threshold, args.tile, args.tile_scale) != (None, None, None):
+        raise UserError("--detections are used as they are. Give the threshold and tiling to 'mmfloat detect'.")
+    return None if args.detections else open_detector(args)
+
+
 def _renaming(text: str) -> tuple[str, str]:
     old, _, new = (part.strip() for part in text.partition("="))
     if not (old and new):

@@ -1,4 +1,4 @@
-"""Train, score and draw on generated water scenes. Needs no download."""
+"""Train, score and draw on generated water scenes, and count a generated clip. Needs no download."""
 
 import argparse
 from pathlib import Path
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from mmfloat.datasets.scenes import write_scenes
+    from mmfloat.datasets.scenes import write_clip, write_scenes
 
     print(NOTICE, flush=True)
     if args.scenes_only:
@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> Result:
 
     from mmfloat.engine.config.loading import load_config
     from mmfloat.engine.runner import FloatRunner
+    from mmfloat.inference.detector import Detector
+    from mmfloat.transport import run_count
 
     folder = args.work_dir or unused_folder(Path("work_dirs", "demo"))
     require_empty(folder, "--work-dir")
@@ -42,4 +44,11 @@ def run(args: argparse.Namespace) -> Result:
         "train_dataloader.sampler.crops_per_epoch": CROPS_PER_EPOCH,
     }
     FloatRunner.from_cfg(load_config("mmfloat_n", settings)).train()
-    return Result(f"See {folder / 'predictions.jpg'} for what it found and missed.\n{NOTICE}")
+    passing = write_clip(folder / "clip.mp4")
+    detector = Detector(folder / "last.safetensors", device=args.device or "auto")
+    counted = run_count(folder / "clip.mp4", folder / "count", detector=detector, video=True).summary()["total"]
+    return Result(
+        f"See {folder / 'predictions.jpg'} for what it found and missed.\n"
+        f"It counted {counted} of the {passing} objects that pass in {folder / 'clip.mp4'}: "
+        f"see {folder / 'count' / 'report.html'}.\n{NOTICE}"
+    )

@@ -61,6 +61,7 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
 
     write_json(folder / outputs.DETECTOR, detector.record())
     strangers = [Frame(each.name, error=each.problem) for each in sources if each.kind is Kind.UNKNOWN]
+    outputs.write_sources(folder / outputs.SOURCES, "detect", sources)
     frames = outputs.with_tables(chain(detector.search(sources, args.every), strangers), folder, detector.classes)
     if args.pictures:
         frames = outputs.with_pictures(frames, folder, detector.classes)

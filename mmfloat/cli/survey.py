@@ -5,8 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mmfloat.cli.common import Result, add_detector_options, add_json, add_model, open_detector, unused_folder
-from mmfloat.errors import UserError
+from mmfloat.cli.common import Result, add_detections_or_model, add_json, detector_unless_given, unused_folder
 
 MAX_ROWS = 20
 _SETTINGS = {
@@ -23,10 +22,7 @@ _SETTINGS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="folders, photos, GeoTIFF files or globs")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--detections", type=Path, metavar="CSV", help="use these instead of running a model")
-    add_model(source)
-    add_detector_options(parser)
+    add_detections_or_model(parser)
     parser.add_argument(
         "--area", type=Path, metavar="FILE", help="the water or its reaches: GeoJSON, KML, GeoPackage or Shapefile"
     )
@@ -62,13 +58,11 @@ def _count_lines(summary: dict[str, Any]) -> list[str]:
 def run(args: argparse.Namespace) -> Result:
     from mmfloat.survey.run import REPORT, run_survey
 
-    if args.detections and (args.score_threshold, args.tile, args.tile_scale) != (None, None, None):
-        raise UserError("--detections are used as they are. Give the threshold and tiling to 'mmfloat detect'.")
     out = args.out or unused_folder(Path("work_dirs", "survey"))
     survey = run_survey(
         args.photos,
         out,
-        detector=None if args.detections else open_detector(args),
+        detector=detector_unless_given(args),
         detections=args.detections,
         poses=args.poses,
         area=args.area,

@@ -1,6 +1,7 @@
 """Generated water scenes with litter, for the demo and for tests. Scores on them are no evidence of accuracy."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw
 from mmfloat.datasets.formats import coco
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.files import require_empty
+from mmfloat.media.video_writing import VideoWriter
 from mmfloat.ops.boxes import intersection
 
 CLASSES = ("bottle", "carton", "plastic bag", "drink can", "plastic cup")
@@ -69,6 +71,16 @@ def _sprite(rng: np.random.Generator, name: str) -> Image.Image:
     return sprite
 
 
+def _floating(
+    rng: np.random.Generator, label: int, object_px: tuple[int, int], most_wh: tuple[int, int]
+) -> Image.Image:
+    sprite = _sprite(rng, CLASSES[label]).rotate(rng.uniform(0, 360), Image.Resampling.BILINEAR, expand=True)
+    sprite = sprite.crop(sprite.getbbox())
+    scale = np.exp(rng.uniform(*np.log(object_px))) / SPRITE
+    width, height = np.clip(np.multiply(sprite.size, scale).round(), 2, most_wh).astype(int).tolist()
+    return sprite.resize((width, height), Image.Resampling.BOX)
+
+
 def generate_scene(
     rng: np.random.Generator,
     size_wh: tuple[int, int],
@@ -80,14 +92,11 @@ def generate_scene(
     boxes, labels = np.zeros((0, 4)), []
     for _ in range(0 if rng.random() < EMPTY_SHARE else rng.integers(3, 10)):
         label = int(rng.choice(len(CLASSES), p=shares))
-        sprite = _sprite(rng, CLASSES[label]).rotate(rng.uniform(0, 360), Image.Resampling.BILINEAR, expand=True)
-        sprite = sprite.crop(sprite.getbbox())
-        scale = np.exp(rng.uniform(*np.log(object_px))) / SPRITE
-        width, height = np.clip(np.multiply(sprite.size, scale).round(), 2, size_wh).astype(int).tolist()
+        sprite = _floating(rng, label, object_px, size_wh)
+        width, height = sprite.size
         left, top = rng.integers(0, [size_wh[0] - width + 1, size_wh[1] - height + 1]).tolist()
         box = np.array([left, top, left + width, top + height], np.float64)
         if not intersection(boxes, box).any():
-            sprite = sprite.resize((width, height), Image.Resampling.BOX)
             picture.paste(sprite, (left, top), sprite)
             boxes = np.vstack([boxes, box])
             labels.append(label)
@@ -116,3 +125,19 @@ def write_scenes(
             picture.save(folder / name, quality=92)
             images.append(LabelledImage(str(folder / name), *size_wh, boxes, labels, np.zeros(len(labels), bool)))
         coco.write_file(folder / f"{split}.json", CLASSES, images, names)
+
+
+def write_clip(path: Path, seconds: int = 20, size_wh: tuple[int, int] = (512, 320), seed: int = 0) -> int:
+    """Litter that drifts to the right, at ten frames a second. Returns how many objects pass the middle."""
+    rng, (width, height) = np.random.default_rng(seed), size_wh
+    water, count = _water(rng, size_wh), seconds
+    sprites = [_floating(rng, label, (24, 40), size_wh) for label in rng.choice(len(CLASSES), count, p=CLASS_SHARES)]
+    lanes, passes = rng.uniform(0.1, 0.9, count), np.sort(rng.uniform(1, seconds - 1, count))
+    speeds = width * (0.2 - 0.4 * (lanes - 0.5) ** 2)
+    with closing(VideoWriter(path, size_wh)) as video:
+        for now in np.arange(seconds * 10) / 10:
+            picture = water.copy()
+            for sprite, x, y in zip(sprites, width / 2 + (now - passes) * speeds, lanes * height, strict=True):
+                picture.paste(sprite, (round(x - sprite.width / 2), round(y - sprite.height / 2)), sprite)
+            video.write(np.asarray(picture), now)
+    return count

@@ -2,8 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,20 @@ from PIL import Image
 
 from mmfloat.datasets.labels import UNSPLIT, LabelledData, LabelledImage
 from mmfloat.errors import UserError
+from mmfloat.files import write_json
 from mmfloat.media.drawing import draw_detections
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import read_header, read_image
 from mmfloat.media.kinds import Kind
-from mmfloat.media.sources import Source
+from mmfloat.media.sources import Source, folder_of_names
 from mmfloat.media.tables import table_writer
 from mmfloat.ops.detections import Detections
 from mmfloat.threads import available_threads, prefetched
 
 DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
-DETECTOR, UNFINISHED = "detector.json", "unfinished"
+DETECTOR, SOURCES, UNFINISHED = "detector.json", "sources.json", "unfinished"
+SOURCES_VERSION = 1
 DETECTION_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
 IMAGE_COLUMNS = ("image", "width", "height", "seconds", "tiles", "detections", "problem")
 
@@ -56,18 +58,25 @@ def start_beside(out: Path) -> Path:
     if (folder / RESULTS_MARK).exists():
         shutil.rmtree(folder)
     folder.mkdir()
-    (folder / RESULTS_MARK).touch()
-    return folder
+    return results_folder(folder)
 
 
-def take_over(out: Path) -> None:
+def take_over(out: Path, names: Sequence[str] = (PICTURES, LABELS, DETECTOR, SOURCES, DETECTIONS, IMAGES)) -> None:
+    """Earlier folders of pictures go even if there are no new ones, since they would show other results."""
     folder = out / UNFINISHED
-    if (out / PICTURES / RESULTS_MARK).exists():
-        (out / PICTURES).rename(folder / f"old_{PICTURES}")
-    for name in (PICTURES, LABELS, DETECTOR, DETECTIONS, IMAGES):
+    for name in names:
+        if name != LABELS and (out / name / RESULTS_MARK).exists():
+            (out / name).rename(folder / f"old_{name}")
         if (folder / name).exists():
             (folder / name).replace(out / name)
     shutil.rmtree(folder)
+
+
+def results_folder(path: Path) -> Path:
+    """Made and marked, so that its pictures are never taken for a user's."""
+    path.mkdir(exist_ok=True)
+    (path / RESULTS_MARK).touch()
+    return path
 
 
 def detection_rows(name: str, found: Detections, classes: Sequence[str]) -> Iterator[list]:
@@ -76,25 +85,38 @@ def detection_rows(name: str, found: Detections, classes: Sequence[str]) -> Iter
         yield [name, classes[label], score, *box]
 
 
-def with_tables(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:
+@contextmanager
+def table_writers(out: Path, classes: Sequence[str]) -> Iterator[Callable[[Frame], Frame]]:
     """A frame's row in images.csv follows its detections, so it shows that they are complete."""
     with (
         table_writer(out / DETECTIONS, DETECTION_COLUMNS) as boxes,
         table_writer(out / IMAGES, IMAGE_COLUMNS) as images,
     ):
-        for frame in frames:
+
+        def add(frame: Frame) -> Frame:
             boxes(detection_rows(frame.name, frame.detections, classes))
             seconds = None if frame.seconds is None else round(frame.seconds, 3)
             counts = (None, None) if frame.error else (frame.tiles, len(frame.detections))
             images([[frame.name, *(frame.size_wh or (None, None)), seconds, *counts, frame.error]])
-            yield frame
+            return frame
+
+        yield add
+
+
+def with_tables(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:
+    with table_writers(out, classes) as add:
+        yield from map(add, frames)
+
+
+def write_sources(path: Path, command: str, sources: Sequence[Source], **settings: Any) -> None:
+    """What `mmfloat review` needs to find the pictures, and to make the results again."""
+    folder = folder_of_names(sources[0].path, sources[0].name) if sources else None
+    write_json(path, {"format_version": SOURCES_VERSION, "command": command, "folder": folder, **settings})
 
 
 def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:
     """`pictures/NAME.jpg` or `.mp4`, where NAME keeps its own suffix so that a.png and a.jpg stay two."""
-    folder = out / PICTURES
-    folder.mkdir()
-    (folder / RESULTS_MARK).touch()
+    folder = results_folder(out / PICTURES)
 
     def target(name: str, suffix: str) -> Path:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

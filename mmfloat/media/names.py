@@ -63,4 +63,5 @@ class NameIndex:
             pairs = zip(own_folders[::-1], folders[::-1], strict=False)
             return name in (own_name, stem(own_name)) and all(own == wanted for own, wanted in pairs)
 
-        return [path for paths in self.namesakes(name).values() for path in paths if fits(path)]
+        namesakes = self.namesakes(name) or self.namesakes(stem(name))  # which may be videos
+        return [path for paths in namesakes.values() for path in paths if fits(path)]

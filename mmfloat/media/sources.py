@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from mmfloat.media.finding import files_by_suffix, holds_results
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import RAW_ADVICE, ImageError
 from mmfloat.media.kinds import PREVIEW_SUFFIXES, Kind, kind_of, suffix_of
-from mmfloat.media.names import natural_key, writable
+from mmfloat.media.names import NameIndex, natural_key, writable
 
 # More files than this from one folder were listed by a shell's glob, and are one source.
 MAX_NAMED_FILES = 20
@@ -98,6 +98,29 @@ def find_sources(sources: Sequence[str | os.PathLike]) -> list[Source]:
 def folder_of_names(path: str, name: str) -> str:
     """The one that the names of a source and its fellows start from."""
     return str(Path(path).parents[name.count("/")])
+
+
+class SourceNames:
+    """Which source a name in a user's table means."""
+
+    def __init__(self, names_and_paths: Iterable[tuple[str, str | None]]) -> None:
+        pairs = list(names_and_paths)
+        self._by_path = {path: name for name, path in pairs if path}
+        self._root = next((folder_of_names(path, name) for path, name in self._by_path.items()), "")
+        self._meant = {name: name for name, _ in pairs}
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        return NameIndex(self._by_path, self._root)
+
+    def meant(self, name: str, where: str) -> str:
+        """Its own name, or '' if there is none."""
+        if name not in self._meant:
+            found = [self._by_path[path] for path in self._index.matching(name)]
+            if len(found) > 1:
+                raise UserError(f"{where}: '{name}' could be {found[0]} or {found[1]}. Give its folder too.")
+            self._meant[name] = found[0] if found else ""
+        return self._meant[name]
 
 
 def find_photos(folder: str | os.PathLike, use: str) -> list[str]:

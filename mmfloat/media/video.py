@@ -3,10 +3,12 @@
 import heapq
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
@@ -52,6 +54,10 @@ class _Display:
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         steps = (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
         return cls(float(stream.sample_aspect_ratio or 1), steps)
+
+    def size_wh(self, frame: av.VideoFrame) -> tuple[int, int]:
+        width = round(frame.width * self.pixel_aspect)
+        return (frame.height, width) if self.steps[0] else (width, frame.height)
 
     def pixels(self, frame: av.VideoFrame) -> np.ndarray:
         return upright(frame.to_ndarray(format="rgb24", width=round(frame.width * self.pixel_aspect)), *self.steps)
@@ -171,8 +177,21 @@ def _timed(container: Any, stream: av.VideoStream) -> Iterator[tuple[int, float,
         yield due, max(stated, due)
 
 
-def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
-    """Frames named `name#number`, from 0. Each stretch that cannot be read is one frame, with an `error`."""
+class Moment(NamedTuple):
+    """A frame whose pixels are converted only if they are asked for."""
+
+    number: int
+    seconds: float
+    pixels: Callable[[], np.ndarray]
+
+
+class Loss(NamedTuple):
+    start: float | None  # in seconds; None if the whole file is lost
+    end: float | None
+    cause: str
+
+
+def moments(path: str) -> Iterator[Moment | Loss]:
     display, number = None, -1
     try:
         with _opened(path) as (container, stream):
@@ -180,14 +199,43 @@ def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
                 if len(each) == 2:
                     where = f" after frame {number}" if number >= 0 else ""
                     problem = f"it is damaged or cut off from {each[0]:.1f} s to {each[1]:.1f} s"
-                    yield Frame(name, path, seconds=each[0], error=f"the video cannot be read{where} ({problem})")
+                    yield Loss(*each, f"the video cannot be read{where} ({problem})")
                     continue
                 number, seconds, frame = each
-                if number % every == 0:
-                    display = display or _Display.of(stream, frame)
-                    yield Frame(f"{name}{FRAME_MARK}{number}", path, display.pixels(frame), seconds)
+                display = display or _Display.of(stream, frame)
+                yield Moment(number, seconds, partial(display.pixels, frame))
     except (av.FFmpegError, OSError) as error:
-        yield Frame(name, path, error=f"the video cannot be read ({error.strerror or error})")
+        yield Loss(None, None, f"the video cannot be read ({error.strerror or error})")
+
+
+def read_video(name: str, path: str, every: int) -> Iterator[Frame]:
+    """Frames named `name#number`, from 0. Each stretch that cannot be read is one frame, with an `error`."""
+    for each in moments(path):
+        if isinstance(each, Loss):
+            yield Frame(name, path, seconds=each.start, error=each.cause)
+        elif each.number % every == 0:
+            yield Frame(f"{name}{FRAME_MARK}{each.number}", path, each.pixels(), each.seconds)
+
+
+class Facts(NamedTuple):
+    size_wh: tuple[int, int] | None = None
+    interval: float = 1 / 25  # between frames, as the file states it
+    created: datetime | None = None
+
+
+def facts_of(path: str) -> Facts:
+    with suppress(av.FFmpegError, OSError), _opened(path) as (container, stream):
+        created, size_wh = None, None
+        with suppress(ValueError):
+            created = datetime.fromisoformat(container.metadata.get("creation_time", ""))
+        with suppress(av.FFmpegError):
+            if frame := next(container.decode(stream), None):
+                size_wh = _Display.of(stream, frame).size_wh(frame)
+        # A camera whose clock was never set writes the start of its epoch.
+        return Facts(
+            size_wh, 1 / float(stream.guessed_rate or 25), created if created and created.year > 2000 else None
+        )
+    return Facts()
 
 
 def sample_frames(path: str, count: int) -> Iterator[np.ndarray]:

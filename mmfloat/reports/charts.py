@@ -3,6 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+# Each period's seconds.
+PERIODS = {"second": 1, "10 seconds": 10, "minute": 60, "10 minutes": 600, "hour": 3600, "6 hours": 21_600}
+PERIODS |= {"day": 86_400, "week": 604_800, "4 weeks": 2_419_200, "year": 31_557_600}
+
+
+def period_of(least_seconds: float) -> tuple[str, int]:
+    return next(((name, each) for name, each in PERIODS.items() if each >= least_seconds), ("year", PERIODS["year"]))
+
 
 class Bar(NamedTuple):
     at: int  # its slot, from 0

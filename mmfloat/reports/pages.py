@@ -7,6 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mmfloat import __version__
 
+REPORT = "report.html"
 ASSETS = Path(__file__).parent / "assets"
 
 
@@ -21,4 +22,4 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters.update(count="{:,}".format, rounded=rounded)
     pages.globals.update(version=__version__, asset=lambda name: loader.get_source(pages, name)[0])
-    path.write_text(pages.get_template(template.name).render(values), encoding="utf-8", errors="backslashreplace")
+    pages.get_template(template.name).stream(values).dump(str(path), "utf-8", "backslashreplace")

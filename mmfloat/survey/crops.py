@@ -7,13 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mmfloat.media.images import ImageError, read_image
-from mmfloat.reports.crops import SIDE, crop_url, surroundings
+from mmfloat.reports.crops import MAX_CROPS, SIDE, crop_jpeg, data_url, surroundings
 from mmfloat.survey.photo import Photo
 from mmfloat.survey.results import Survey
 from mmfloat.threads import available_threads, prefetched
 
-# The best-scoring objects get one. This many make a page of about 20 to 40 MB.
-MAX_CROPS = 5000
 MAX_THREADS = 8
 
 
@@ -42,7 +40,7 @@ def _chosen_rows(survey: Survey) -> Iterator[tuple[int, dict[int, int]]]:
 
 
 def object_crops(survey: Survey) -> dict[int, Crop]:
-    """By object id."""
+    """By object id, for the best-scoring objects."""
 
     def cut(job: tuple[int, dict[int, int]]) -> dict[int, Crop]:
         photo, boxes, crops = survey.photos[job[0]], survey.sightings.found.boxes, {}
@@ -55,7 +53,7 @@ def object_crops(survey: Survey) -> dict[int, Crop]:
                     pixels = photo.map_view.raster.read(rect, (SIDE, SIDE))[0]
                 elif whole is not None:
                     pixels = whole[top:bottom, left:right]
-                crops[number] = Crop(crop_url(pixels, rect, boxes[row]), photo)
+                crops[number] = Crop(data_url(crop_jpeg(pixels, rect, boxes[row])), photo)
         return crops
 
     parts = prefetched(cut, _chosen_rows(survey), min(available_threads(), MAX_THREADS))

@@ -13,10 +13,10 @@ from mmfloat.datasets.formats.table_columns import IMAGE_NAMES
 from mmfloat.errors import UserError
 from mmfloat.geo.makers import focal_from_35mm
 from mmfloat.geo.pose import POSE_FIELDS
-from mmfloat.media.table_reading import named_columns
+from mmfloat.media.table_reading import Table, named_columns
 from mmfloat.survey.outputs import PHOTO_TABLE_EXTRAS
 from mmfloat.survey.photo import Photo
-from mmfloat.survey.photo_table import PhotoTable
+from mmfloat.survey.photo_table import rows_with_photos
 
 _POSE_NAMES = {
     "image": IMAGE_NAMES + " name",
@@ -42,8 +42,8 @@ def _pose_columns(cells: list[str]) -> dict[str, int] | None:
     return columns if "image" in columns and len(columns) > 1 else None
 
 
-def _times(table: PhotoTable) -> dict[int, datetime]:
-    texts = {line: f"{row.get('date', '')} {row['time']}".strip() for line, row in table.rows if row.get("time")}
+def _times(table: Table) -> dict[int, datetime]:
+    texts = {line: f"{row.get('date', '')} {row['time']}".strip() for line, row in table.rows() if row.get("time")}
     short = [found for text in texts.values() if (found := _DAY_AND_MONTH.match(text))]
     day_first = any(int(found[1]) > 12 or found[2] == "." for found in short)
     if not (day_first or any(int(found[3]) > 12 for found in short)) and any(int(f[1]) != int(f[3]) for f in short):
@@ -69,7 +69,7 @@ def _times(table: PhotoTable) -> dict[int, datetime]:
     return times
 
 
-def _unused_columns(table: PhotoTable) -> list[str]:
+def _unused_columns(table: Table) -> list[str]:
     """Refuses those that make the height doubtful, which would scale every distance."""
     columns = table.header.columns
     unused = [cell for index, cell in enumerate(table.header.cells) if cell and index not in columns.values()]
@@ -82,7 +82,7 @@ def _unused_columns(table: PhotoTable) -> list[str]:
     return [cell for cell in unused if cell not in PHOTO_TABLE_EXTRAS]
 
 
-def _pose_values(table: PhotoTable, line: int, row: dict[str, str], size_wh: tuple[int, int]) -> dict[str, float]:
+def _pose_values(table: Table, line: int, row: dict[str, str], size_wh: tuple[int, int]) -> dict[str, float]:
     values = {key: table.number(line, row, key) for key in (*POSE_FIELDS, "focal_35mm", "fov") if row.get(key)}
     for key, (least, most) in _RANGES.items():
         if not least <= values.get(key, least) <= most:
@@ -100,10 +100,10 @@ def _pose_values(table: PhotoTable, line: int, row: dict[str, str], size_wh: tup
 
 def with_poses(path: Path, photos: Sequence[Photo]) -> tuple[list[Photo], list[str]]:
     """The file's values replace the photos' own; empty cells leave them. Also gives notes on what was not used."""
-    table = PhotoTable.read(path, _pose_columns, "image, lat, lon, height, yaw, pitch, roll, focal_35mm, time")
+    table = Table.open(path, _pose_columns, "image, lat, lon, height, yaw, pitch, roll, focal_35mm, time")
     unused, times = _unused_columns(table), _times(table)
     posed, strangers = {}, []
-    for line, row, photo in table.rows_with_photos(photos, one_row_each=True):
+    for line, row, photo in rows_with_photos(table, photos, one_row_each=True):
         if photo is None:
             strangers.append(row["image"])
         else:

@@ -10,9 +10,9 @@ import shapely
 from mmfloat.geo.ground import MIN_DEPRESSION_DEGREES
 from mmfloat.geo.references import COUNTED_RANGE
 from mmfloat.media.drawing import CLASS_COLOURS, class_colour
-from mmfloat.reports.crops import layer_url
+from mmfloat.reports.crops import MAX_CROPS, layer_url
 from mmfloat.reports.pages import write_page
-from mmfloat.survey.crops import MAX_CROPS, object_crops
+from mmfloat.survey.crops import object_crops
 from mmfloat.survey.hot_spots import HOT_SPOT_METRES
 from mmfloat.survey.imagery import DENSITY_COLOURS, MapFrame, density_layer, mosaic
 from mmfloat.survey.photo import CORRECTED, DOUBTFUL

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import shapely
-from scipy.special import gammaincinv
 
 from mmfloat.errors import UserError
+from mmfloat.evaluation.intervals import count_interval, difference_interval
 from mmfloat.geo.ground import Plane
 from mmfloat.ops.detections import Detections
 from mmfloat.survey.photo import Photo
@@ -84,10 +84,7 @@ class Count:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """95 %, as of a Poisson count of equal variance."""
-        unit = self.variance / self.total if self.total else 1.0
-        events = self.total / unit
-        return unit * float(gammaincinv(events, 0.025)) if events else 0.0, unit * float(gammaincinv(events + 1, 0.975))
+        return count_interval(self.total, self.variance)
 
     def figures(self) -> dict[str, Any]:
         """Nothing is known of an area that no photo shows."""
@@ -161,15 +158,13 @@ class Survey:
             )
             if earlier:
                 before, after = (self.count(True, [each], earlier.covered & later.covered) for each in (earlier, later))
-                # The ends of each count's own interval, combined (Zou and Donner, 2008).
-                change, (low, high), (new_low, new_high) = after.total - before.total, before.interval, after.interval
-                below = math.hypot(after.total - new_low, high - before.total)
-                above = math.hypot(new_high - after.total, before.total - low)
+                change = after.total - before.total
+                ends = difference_interval(after.total, after.interval, before.total, before.interval)
                 figures = {"before": before.total, "after": after.total, "change": change}
                 found.append(
                     {"from": _day(earlier), "to": _day(later), "hectares": after.hectares}
                     | {name: value / after.hectares for name, value in figures.items()}
-                    | {"change_interval": [(change - below) / after.hectares, (change + above) / after.hectares]}
+                    | {"change_interval": [end / after.hectares for end in ends]}
                 )
         return found
 

@@ -1,9 +1,7 @@
 """A whole survey, from photos to files."""
 
-import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,10 +14,11 @@ from mmfloat.files import replacing_all, sole_writer
 from mmfloat.geo.areas import read_areas
 from mmfloat.geo.references import MapView
 from mmfloat.inference.detector import Detector
-from mmfloat.inference.outputs import DETECTOR
+from mmfloat.inference.result_tables import detector_beside, provenance
 from mmfloat.media.kinds import Kind
 from mmfloat.media.names import writable
 from mmfloat.media.sources import Source, find_sources
+from mmfloat.reports.pages import REPORT
 from mmfloat.survey import outputs
 from mmfloat.survey.detections_table import with_detections
 from mmfloat.survey.flight import commonest_zone, in_one_zone, with_pose
@@ -29,7 +28,6 @@ from mmfloat.survey.poses_table import with_poses
 from mmfloat.survey.report import write_report
 from mmfloat.survey.results import Settings, Survey
 
-REPORT = "report.html"
 _WRITERS = {
     "sightings.csv": outputs.write_sightings,
     "photos.csv": outputs.write_photos,
@@ -38,10 +36,6 @@ _WRITERS = {
     "density.geojson": outputs.write_density,
     "waypoints.gpx": outputs.write_waypoints,
 }
-SHIPPED_NOTE = (
-    "The shipped model takes rocks, pale leaves and other things on land for litter, and misses real litter too. "
-    "Look at what it found before you use its counts."
-)
 MAX_NAMED = 5
 VIDEO_PROBLEM = "it is a video, and was not searched; 'mmfloat detect' searches videos"
 
@@ -68,17 +62,6 @@ def _searched(detector: Detector, photos: Sequence[Photo], sources: Sequence[Sou
         for photo, frame in zip(readable, frames, strict=True)
     }
     return [searched.get(photo, photo) for photo in photos]
-
-
-def _detector_beside(detections: Path) -> dict[str, Any]:
-    """What `mmfloat detect` recorded of its model, if it wrote this table."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads(detections.with_name(DETECTOR).read_bytes())
-        return {
-            key: kind(record[key])
-            for key, kind in (("model", str), ("score_threshold", float), ("is_shipped", bool), ("classes", list))
-        }
-    return {}
 
 
 def _check(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
@@ -112,21 +95,20 @@ def run_survey(
     files, areas = find_sources(sources), read_areas(Path(area)) if area else None
     pictures = [source for source in files if source.is_picture]
     if all(source.kind is Kind.VIDEO for source in pictures):
-        raise UserError(f"{sources[0]} is video, and a survey is of photos or orthomosaics. Use 'mmfloat detect'.")
+        raise UserError(f"{sources[0]} is video, and a survey is of photos or orthomosaics. Use 'mmfloat count'.")
     found = list(map(_photo_of, pictures))
     with sole_writer(folder):
         _check(folder, [Path(path) for path in (detections, poses, area) if path], overwrite)
         cameras_zone = commonest_zone(found)
         found, notes = with_poses(Path(poses), found) if poses else (found, [])
         if detections:
-            (found, classes), model = with_detections(Path(detections), found), _detector_beside(Path(detections))
+            (found, classes), model = with_detections(Path(detections), found), detector_beside(Path(detections))
             classes = classes or list(map(str, model.get("classes", ())))
         else:
             detector = detector or Detector()
             found, classes, model = _searched(detector, found, pictures), detector.classes, detector.record()
-        origins = [Path(detections).name] if detections else []
-        origins += ["{model}, at scores above {score_threshold:.2f}".format(**model)] if model else []
-        notes += [SHIPPED_NOTE] if model.get("is_shipped") else []
+        origin, model_notes = provenance(Path(detections) if detections else None, model)
+        notes += model_notes
         notes += [f"{each.name} was skipped: {each.problem}." for each in files if each.kind is Kind.UNKNOWN][
             :MAX_NAMED
         ]
@@ -137,7 +119,7 @@ def run_survey(
             notes.append("The area was not used, since no photo could be placed.")
         survey = replace(survey, notes=survey.notes + notes)
         title = writable(Path(sources[0]).resolve().name)
-        report = partial(write_report, title=title, source=", made by ".join(origins), base_map=base_map)
+        report = partial(write_report, title=title, source=origin, base_map=base_map)
         writers: dict[str, Any] = _WRITERS | {REPORT: report}
         with replacing_all([folder / name for name in writers]) as scratches:
             for write, scratch in zip(writers.values(), scratches, strict=True):

@@ -9,13 +9,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from mmfloat.geo.tags import TIME_PATTERN
-from mmfloat.reports.charts import Bar, Chart, bar_chart
+from mmfloat.reports.charts import PERIODS, Bar, Chart, bar_chart, period_of
 from mmfloat.survey.photo import Photo
 
 MAX_CAMERAS, MAX_BARS = 12, 200
-# Each period's seconds.
-_PERIODS = {"second": 1, "10 seconds": 10, "minute": 60, "10 minutes": 600, "hour": 3600, "6 hours": 21_600}
-_PERIODS |= {"day": 86_400, "week": 604_800, "4 weeks": 2_419_200, "year": 31_557_600}
 # What changes from photo to photo in a name. The 2 of 'cam2' does not.
 _COUNTERS = re.compile(rf"{TIME_PATTERN.pattern}\d*|\d{{3,}}|(?<![a-z\d])(?<![a-z][-_ ])\d+", re.IGNORECASE)
 
@@ -65,12 +62,10 @@ def timelines(photos: Sequence[Photo]) -> list[Camera]:
     times = sorted({photo.time.replace(tzinfo=None) for photo in photos if photo.time}) or [datetime.min]
     span, usual = (times[-1] - times[0]).total_seconds(), sorted(b - a for a, b in pairwise(times))
     least = max(span / MAX_BARS, usual[len(usual) // 2].total_seconds() / 2 if usual else 0)
-    period, seconds = next(
-        ((name, each) for name, each in _PERIODS.items() if each >= least), ("year", _PERIODS["year"])
-    )
+    period, seconds = period_of(least)
     step, midnight = timedelta(seconds=seconds), datetime.combine(times[0], datetime.min.time())
     start = midnight + (times[0] - midnight) // step * step
-    pattern = "%Y-%m-%d" if seconds >= _PERIODS["day"] else "%Y-%m-%d %H:%M" if seconds >= 60 else "%Y-%m-%d %H:%M:%S"
+    pattern = "%Y-%m-%d" if seconds >= PERIODS["day"] else "%Y-%m-%d %H:%M" if seconds >= 60 else "%Y-%m-%d %H:%M:%S"
 
     def when(at: int) -> str:
         return (start + at * step).strftime(pattern)
@@ -86,7 +81,7 @@ def timelines(photos: Sequence[Photo]) -> list[Camera]:
                 sum(len(photo.detections) for photo in own),
                 period,
                 bar_chart(over_time, (times[-1] - start) // step + 1, when) if span and over_time else None,
-                bar_chart(by_hour, 24, "{:02}:00".format) if span > _PERIODS["day"] and by_hour[1:] else None,
+                bar_chart(by_hour, 24, "{:02}:00".format) if span > PERIODS["day"] and by_hour[1:] else None,
             )
         )
     return cameras

@@ -1,5 +1,6 @@
 """CSV with one box per row."""
 
+import io
 import re
 from functools import partial
 from pathlib import Path
@@ -71,7 +72,7 @@ def _read_table(raw: RawLabels, path: str, split: str | None, header: Header, te
     images: dict[tuple[str, str | None], RawImage] = {}
     stated_sizes: dict[tuple[str, str | None], set[tuple[float, float]]] = {}
     sizes_are_the_boxes = True
-    for line, row in table_rows(header, text, partial(raw.error, "unreadable_labels", path)):
+    for line, row in table_rows(header, io.StringIO(text), partial(raw.error, "unreadable_labels", path)):
         row |= {column: from_text(row[column]) for column in row.keys() & {"image", "class"}}
         row_split = (split_named_by(row["split"]) or re.sub(r"\W+", "-", row["split"])) if row.get("split") else split
         key = f"{row['folder']}/{row['image']}" if row.get("folder") else row["image"], row_split
