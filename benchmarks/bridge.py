@@ -18,7 +18,7 @@ from benchmarks.harness import MMFLOAT, in_process, print_table, timed, watched
 from mmfloat.datasets.formats.reading import read_data
 
 # On the Pisco's clip: for each bank, where objects appear and where they leave.
-LANES = np.array([[[-40, 480], [900, 1120]], [[900, 330], [1960, 900]]])
+LANES = np.array([[[320, 400], [100, 1080]], [[1080, 400], [1850, 880]]])
 PEER_FRAMES = 250
 
 

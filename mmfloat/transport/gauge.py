@@ -86,5 +86,6 @@ class Gauge:
         """The mean length, along the flow, of the water in view that will cross the line or has."""
         if not (self.water and self.metres):
             raise UserError("A rate from --speed needs metres. Give --line-metres or --control-points too.")
-        strip = shapely.LineString(self.water.metres(self.line.ends)).buffer(1e5, cap_style="flat")
-        return (strip & self.water.on_water(self.view)).area / self.metres
+        (first, second), visible = self.water.metres(self.line.ends), self.water.on_water(self.view)
+        far = (second - first)[::-1] * (1, -1) / self.metres * visible.length
+        return (visible & shapely.Polygon([first - far, first + far, second + far, second - far])).area / self.metres

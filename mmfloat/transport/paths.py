@@ -18,6 +18,8 @@ MIN_TRAVEL, MIN_SECONDS = 1.5, 0.35
 FOUND_SHARES = 2.5, 1.2
 # A little under even odds, since an object that is seen only once can never be counted.
 MIN_EVIDENCE = -1.0
+# What each sighting gains by being the best of all that the tracker could have chosen.
+LUCK = 1.0
 
 
 class Path(NamedTuple):
@@ -65,6 +67,7 @@ def path_of(track: Track, flow: Flow, watch: Watch) -> Path | None:
     ended, last, missed_after = _unseen_way(seconds[::-1], xy[::-1], 1, flow, watch)
     missed = max(np.ptp(seconds) / watch.interval + 1 - len(xy), 0) + missed_before + missed_after
     found, unfound = FOUND_SHARES
-    if track.fit + betaln(found + len(xy), unfound + missed) - betaln(found, unfound) < MIN_EVIDENCE:
+    evidence = track.fit + betaln(found + len(xy), unfound + missed) - betaln(found, unfound)
+    if evidence < MIN_EVIDENCE + LUCK * (len(xy) - 2):
         return None
     return Path(track, np.concatenate([[began], seconds, [ended]]), np.vstack([first, xy, last]))

@@ -21,7 +21,7 @@ LOST_SECONDS, LOST_LOOKS = 2.5, 5
 # A track's evidence is the log of the odds that it is an object rather than glints. This running guess only says
 # which tracks to keep following; `path_of` judges them once they are whole.
 FIRST_EVIDENCE, SURE_EVIDENCE, LEAST_EVIDENCE = -4.0, 4.0, -7.5
-MISS_EVIDENCE = math.log(0.55)
+MISS_EVIDENCE, STRAY_EVIDENCE = math.log(0.55), -6.0
 # One that circles for ever is ended and begun anew, which leaves its net crossing as it was.
 MAX_SIGHTINGS = 10_000
 
@@ -111,15 +111,17 @@ class Tracker:
         each["evidence"][each["misses"] > 0] += MISS_EVIDENCE
         return tracks, found
 
-    def _begin(self, flow: Flow, xy: np.ndarray, sizes: np.ndarray, own_velocities: np.ndarray) -> None:
-        """At the flow's velocity, unless the object is known to go another way."""
+    def _begin(self, flow: Flow, xy: np.ndarray, sizes: np.ndarray, own_velocities: np.ndarray) -> np.ndarray:
+        """At the flow's velocity, unless the object is known to go another way. Gives those that go against it."""
         new, here = np.zeros(len(xy), _STATE), flow.at(xy)
-        strays = np.hypot(*(own_velocities - here[:, :2]).T) > 3 * here[:, 2]
+        misfits = np.hypot(*(own_velocities - here[:, :2]).T)
+        strays = misfits > 3 * here[:, 2]
         new["xy"], new["size"], new["evidence"], new["seen"] = xy, sizes, FIRST_EVIDENCE, self._now
         new["velocity"] = np.where(strays[:, None], own_velocities, here[:, :2])
         new["covariance"][:, 0] = (JITTER * sizes) ** 2
         new["covariance"][:, 2] = here[:, 2] ** 2 + strays * 0.01 * (new["velocity"] ** 2).sum(1)
         self._states = np.concatenate([self._states, new])
+        return strays & (misfits > np.hypot(*here[:, :2].T))
 
     def _ended(self, are_over: np.ndarray) -> list[Track]:
         ended = [self._tracks[index] for index in np.flatnonzero(are_over)]
@@ -154,9 +156,9 @@ class Tracker:
                     are_over[index] = len(self._tracks[index].sightings) >= MAX_SIGHTINGS
                 yield from self._ended(are_over)
             if len(rest):
-                self._begin(flow, spots.xy[rest], spots.sizes[rest], odds.own_velocities[rest])
-                for spot in rest.tolist():
-                    self._tracks.append(track := Track(fit=math.log(odds.new_object)))
+                strays = self._begin(flow, spots.xy[rest], spots.sizes[rest], odds.own_velocities[rest])
+                for spot, is_stray in zip(rest.tolist(), strays.tolist(), strict=True):
+                    self._tracks.append(track := Track(fit=math.log(odds.new_object) + is_stray * STRAY_EVIDENCE))
                     track.add(look, spot, spots.rows[spot])
 
     def end(self) -> list[Track]:

@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,34 +11,8 @@ from PIL import Image
 
 from benchmarks.flights import Flight, write_tables
 from mmfloat.cli import main
+from tests.browsing import HOSTILE, LAPTOP, PHONE, open_page
 from tests.helpers import read_rows
-
-HOSTILE = "=<img src=x onerror=alert(1)></script>&"
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
-LAPTOP = {"viewport": {"width": 1280, "height": 720}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-def open_page(browser, path, **options):
-    """Offline. Also returns whatever it requests, alerts or fails with."""
-    page, events = browser.new_page(offline=True, **options), []
-    for kind in ("pageerror", "dialog", "console"):
-        page.on(kind, lambda event: events.append(str(event)))
-    page.on(
-        "request", lambda request: None if request.url.startswith(("file:", "data:")) else events.append(request.url)
-    )
-    page.set_default_timeout(15_000)
-    page.goto(Path(path).resolve().as_uri())
-    return page, events
 
 
 def picture_at(url):
