@@ -49,7 +49,7 @@ def main() -> None:
             "Jakarta, scrolled up": _made(folder / "up.mp4", lambda x: clips.scrolled(x, frames, (1280, 720), 8, 1)),
             "A third of it, at 1080p": full_hd,
             "Cut-outs over the Pisco": _made(
-                folder / "drift.mp4", lambda path: clips.drifting(path, water, args.data / "cutouts", LANES, 120, 0)
+                folder / "drift.mp4", lambda path: clips.drifting(path, water, args.data / "cutouts", LANES, 120, 1)
             ),
         }
         rows = []

@@ -1,9 +1,10 @@
 """The detector that Python programs call."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
@@ -90,6 +91,13 @@ class Detector:
         if every < 1:
             raise UserError(f"'every' must be at least 1, not {every}.")
         return self.pipeline.search(self.pipeline.by_source(sources, every))
+
+    def down_to(self, score: float) -> Self:
+        """A copy that also gives weaker detections."""
+        other = copy.copy(self)
+        lowest = max(score, self.scoring.postprocessing.score_thr)
+        other.pipeline = replace(self.pipeline, postprocessing=replace(self.pipeline.postprocessing, score_thr=lowest))
+        return other
 
     def record(self) -> dict[str, Any]:
         """What a reader of its detections should know about it."""

@@ -34,7 +34,7 @@ class Follower:
         self.size_wh = size_wh
         self.flow: Flow | None = None
         self.samples = np.zeros((0, 4))  # the place and the velocity of recent steps
-        self.moving = 0  # detections in the last looks that lie on nothing fixed
+        self.spots: Spots  # of the last looks, without what is fixed
         self._tracker = Tracker(size_wh)
         self._before: Sequence[Look] = ()
 
@@ -70,7 +70,7 @@ class Follower:
     def follow(self, looks: Sequence[Look]) -> list[Track]:
         """The tracks that end in these looks, which follow the last ones without a break."""
         spots, self._before = moving_spots(looks, self._before), looks
-        steps, self.moving = find_steps(spots, max(self.size_wh)), len(spots)
+        steps, self.spots = find_steps(spots, max(self.size_wh)), spots
         samples, flow = self._with(spots, steps)
         # Where looks are far apart, few steps are sure at first. Trial tracks find the rest, and teach a better flow.
         for _ in range(TRIALS if spots.interval > FAR_APART_SECONDS else 0):

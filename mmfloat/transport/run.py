@@ -16,7 +16,7 @@ from mmfloat.errors import UserError
 from mmfloat.files import replacing, sole_writer, write_json
 from mmfloat.inference import outputs
 from mmfloat.inference.detector import Detector
-from mmfloat.inference.result_tables import detector_beside, provenance
+from mmfloat.inference.result_tables import HAS_WEAK_ROWS, detector_beside, provenance
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
 from mmfloat.media.kinds import Kind
@@ -35,7 +35,7 @@ from mmfloat.transport.results import Record, Transport
 from mmfloat.transport.searching import Searcher
 from mmfloat.transport.settings import Settings
 from mmfloat.transport.tally import Tally
-from mmfloat.transport.watching import watch
+from mmfloat.transport.watching import WEAK_SHARE, watch
 from mmfloat.transport.water import Water
 
 VIDEOS = "videos"
@@ -177,14 +177,16 @@ def run_count(
         watched = list(map(given.onto, recordings)) if given else recordings
         if not given:
             detector = detector or Detector()
-            model = detector.record()
+            model = detector.record() | {HAS_WEAK_ROWS: True}
+            detector = detector.down_to(WEAK_SHARE * detector.score_threshold)
         (source, notes), view = provenance(table, model), options.view(size_wh)
         title = writable(Path(named[0] if named else table or "").resolve().name)
         outline = shapely.get_coordinates(view).round(1).tolist()
         classes = list(given.classes if given else model["classes"])
         record = Record(title, source, classes, size_wh, recordings[0].start, outline, notes + _skipped(sources))
 
-        folder, searcher = outputs.start_beside(out) if replaces else out, Searcher(detector, sources, view)
+        searcher = Searcher(detector, sources, view, model["score_threshold"] if model.get(HAS_WEAK_ROWS) else None)
+        folder = outputs.start_beside(out) if replaces else out
         try:
             for name in (results.TRACKS, results.OBJECTS):
                 outputs.results_folder(folder / name)

@@ -44,6 +44,7 @@ class Searcher:
     detector: Detector | None
     sources: Sequence[Source]
     view: shapely.Geometry
+    threshold: float | None = None  # the score of an object, if weaker detections come too
     stop: threading.Event = field(default_factory=threading.Event)
     step: float = FIRST_STEP_SECONDS
     scene: bytes = b""

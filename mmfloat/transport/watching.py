@@ -11,9 +11,10 @@ from mmfloat.media.frames import Frame
 from mmfloat.transport.events import Moved, Observed, Scene, Sighted
 from mmfloat.transport.following import Follower, moving_spots
 from mmfloat.transport.footage import Gap, Recording
-from mmfloat.transport.looks import Look
+from mmfloat.transport.looks import Look, Spots
 from mmfloat.transport.paths import Path, Watch, path_of
 from mmfloat.transport.searching import Searcher
+from mmfloat.transport.tracking import Track
 
 Event = Frame | Gap | Moved | Observed | Path | Scene | Sighted
 # The flow is learnt from stretches of at least this many seconds and looks.
@@ -24,6 +25,9 @@ LOOKS_ON_THE_WAY, LONGEST_STEP_SECONDS = 20, 0.5
 SURELY_NEAR, SURELY_FAR = 1.5, 30
 # In between, they are if this share of the detections can be followed. So many detections settle that.
 FOLLOWED_SHARE, ENOUGH_DETECTIONS, MOST_LOOKS_TO_JUDGE = 0.3, 40, 2000
+# An object is followed down to this share of the threshold. It has many chances to score well by luck, so its best score
+# must be above the threshold by this share of the way to 1.
+WEAK_SHARE, LUCKY_SCORE = 0.5, 0.06
 ARROWS_ACROSS = 16
 
 
@@ -50,13 +54,21 @@ class _Watcher:
         steps = np.diff([look.seconds for look in looks])
         return float(np.median(steps)) if len(steps) else self.recording.interval
 
+    def _strong(self, looks: Sequence[Look], spots: Spots) -> Spots:
+        scores = [looks[look].found.scores[row] for look, row in zip(spots.looks, spots.rows, strict=True)]
+        return spots if self.searcher.threshold is None else spots[np.array(scores) >= self.searcher.threshold]
+
+    def _is_litter(self, track: Track) -> bool:
+        least = self.searcher.threshold
+        return least is None or max(each[6] for each in track.sightings) >= least + LUCKY_SCORE * (1 - least)
+
     def is_in_doubt(self, looks: Sequence[Look]) -> bool:
         return self.is_tracked is None and self._interval(looks) > SURELY_NEAR / (3 if self.speed else 1)
 
     def _can_be_tracked(self, looks: Sequence[Look], interval: float) -> bool:
         if not self.is_in_doubt(looks):
             return self.is_tracked is not False
-        moving = len(moving_spots(looks))
+        moving = len(self._strong(looks, moving_spots(looks)))
         if interval > SURELY_FAR:
             self.is_tracked = False
         if interval > SURELY_FAR or not moving:
@@ -77,7 +89,7 @@ class _Watcher:
                 f"The frames are {self._interval(looks):.3g} s apart, too far to follow objects from one to the next. "
                 "For a rate from their density, give --speed in m/s, --line, and --line-metres or --control-points."
             )
-        spots = moving_spots(looks)
+        spots = self._strong(looks, moving_spots(looks))
         for look, here, seconds in zip(looks, spots.by_look, np.diff([*spots.times, end]), strict=True):
             yield Sighted(look, spots.rows[here], self.speed * seconds)
 
@@ -91,9 +103,10 @@ class _Watcher:
         follower, interval, moving = self.follower, self._interval(looks), 0
         if self._can_be_tracked(looks, interval):
             tracks = follower.follow(looks) + (follower.end() if is_last else [])
-            watch, moving = Watch(follower.size_wh, self.began, end, interval), follower.moving
+            watch, moving = Watch(follower.size_wh, self.began, end, interval), len(self._strong(looks, follower.spots))
             if follower.flow:
-                yield from (path for track in tracks if (path := path_of(track, follower.flow, watch)))
+                paths = (path_of(track, follower.flow, watch) for track in filter(self._is_litter, tracks))
+                yield from filter(None, paths)
                 self._set_step()
         else:
             yield from self._sighted(looks, end)
