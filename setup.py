@@ -21,6 +21,7 @@ setup(
     package_data={
         "mmfloat": ["weights/*.safetensors"],
         "mmfloat.survey": ["page/*"],
+        "mmfloat.review": ["report.html", "page/*", "page/konva/*"],
         "mmfloat.transport": ["page/*"],
         "mmfloat.reports": ["assets/*", "assets/leaflet/*"],
     },

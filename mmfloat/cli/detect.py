@@ -61,7 +61,9 @@ def _detect(args: argparse.Namespace, held: ExitStack) -> Result:
 
     write_json(folder / outputs.DETECTOR, detector.record())
     strangers = [Frame(each.name, error=each.problem) for each in sources if each.kind is Kind.UNKNOWN]
-    outputs.write_sources(folder / outputs.SOURCES, "detect", sources)
+    write_json(
+        folder / outputs.SOURCES, outputs.sources_record("detect", args.sources, sources, detector, every=args.every)
+    )
     frames = outputs.with_tables(chain(detector.search(sources, args.every), strangers), folder, detector.classes)
     if args.pictures:
         frames = outputs.with_pictures(frames, folder, detector.classes)

@@ -1,19 +1,19 @@
 """What `mmfloat detect` writes: tables, annotated pictures and label files, each as the frames arrive."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from mmfloat.datasets.labels import UNSPLIT, LabelledData, LabelledImage
 from mmfloat.errors import UserError
-from mmfloat.files import write_json
 from mmfloat.media.drawing import draw_detections
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
@@ -23,6 +23,9 @@ from mmfloat.media.sources import Source, folder_of_names
 from mmfloat.media.tables import table_writer
 from mmfloat.ops.detections import Detections
 from mmfloat.threads import available_threads, prefetched
+
+if TYPE_CHECKING:
+    from mmfloat.inference.detector import Detector
 
 DETECTIONS, IMAGES, PICTURES, LABELS = "detections.csv", "images.csv", "pictures", "labels"
 DETECTOR, SOURCES, UNFINISHED = "detector.json", "sources.json", "unfinished"
@@ -108,10 +111,24 @@ def with_tables(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> I
         yield from map(add, frames)
 
 
-def write_sources(path: Path, command: str, sources: Sequence[Source], **settings: Any) -> None:
+def sources_record(
+    command: str, named: Sequence[Any], sources: Sequence[Source], detector: "Detector | None", **options: Any
+) -> dict[str, Any]:
     """What `mmfloat review` needs to find the pictures, and to make the results again."""
-    folder = folder_of_names(sources[0].path, sources[0].name) if sources else None
-    write_json(path, {"format_version": SOURCES_VERSION, "command": command, "folder": folder, **settings})
+
+    def plain(value: Any) -> Any:
+        return (
+            os.path.abspath(os.path.expanduser(value)) if isinstance(value, os.PathLike) else np.array(value).tolist()
+        )
+
+    return {
+        "format_version": SOURCES_VERSION,
+        "command": command,
+        "sources": [os.path.abspath(os.path.expanduser(each)) for each in named],
+        "folder": folder_of_names(sources[0].path, sources[0].name) if sources else None,
+        "model": plain(detector.path) if detector else None,
+        "options": {name: plain(value) for name, value in options.items() if value is not None},
+    }
 
 
 def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) -> Iterator[Frame]:

@@ -22,8 +22,6 @@ from mmfloat.ops.nms import SAME_OBJECT_IOU
 
 # Rounding may put a box this far outside its image, in pixels.
 BOX_SLACK = 2
-# In detector.json, where the table also has detections under the threshold, as a count's has.
-HAS_WEAK_ROWS = "has_weak_rows"
 
 
 class Found(NamedTuple):
@@ -98,7 +96,7 @@ def detector_beside(detections: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(detections.with_name(DETECTOR).read_bytes())
         kinds = {"model": str, "score_threshold": float, "is_shipped": bool, "classes": list}
-        return {key: kind(record[key]) for key, kind in kinds.items()} | {HAS_WEAK_ROWS: HAS_WEAK_ROWS in record}
+        return {key: kind(record[key]) for key, kind in kinds.items()}
     return {}
 
 

@@ -22,6 +22,8 @@ _LENIENT: dict = {"metadata_errors": "replace"} if int(av.__version__.split(".")
 FRAME_MARK = "#"
 # A video that lacks this much at either end was cut off. Containers round, and recordings start between key frames.
 MISSING_SECONDS = 1.0
+# Tables give times to the millisecond.
+ROUNDING_SECONDS = 0.001
 # More bytes than this between two packets, where frames are missing too, are ones that the demuxer could not read.
 STRAY_BYTES = 256
 # These formats have only the times at which frames are decoded, which is not the order in which they are shown.
@@ -206,6 +208,20 @@ def moments(path: str) -> Iterator[Moment | Loss]:
                 yield Moment(number, seconds, partial(display.pixels, frame))
     except (av.FFmpegError, OSError) as error:
         yield Loss(None, None, f"the video cannot be read ({error.strerror or error})")
+
+
+def moments_from(path: str, seconds: float) -> Iterator[tuple[float, Callable[[], np.ndarray]]]:
+    """Frames with their seconds, from that time on. Only formats whose times can be trusted are sought in."""
+    with suppress(av.FFmpegError, OSError), _opened(path) as (container, stream):
+        if re.search("mp4|matroska", container.format.name):
+            start, stream.thread_type = _start_seconds(stream), "AUTO"
+            container.seek(math.floor((start + seconds) / (stream.time_base or 1)), stream=stream)
+            for frame in container.decode(stream):
+                if frame.time - start >= seconds - ROUNDING_SECONDS:
+                    yield frame.time - start, partial(_Display.of(stream, frame).pixels, frame)
+        else:
+            frames = (each for each in moments(path) if isinstance(each, Moment))
+            yield from ((each.seconds, each.pixels) for each in frames if each.seconds >= seconds - ROUNDING_SECONDS)
 
 
 def read_video(name: str, path: str, every: int) -> Iterator[Frame]:

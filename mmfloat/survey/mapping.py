@@ -210,3 +210,31 @@ def _listed(survey: Survey, merged: np.ndarray, wanted: np.ndarray) -> tuple[lis
             LitterObject(number + 1, survey.classes[label], score, lat, lon, size, error, last_seen, group.tolist())
         )
     return objects, numbers
+
+
+def weights_of(survey: Survey, index: int, boxes: np.ndarray) -> np.ndarray:
+    """What objects at these boxes of a photo would add to the count."""
+    weights, visit = np.zeros(len(boxes)), next((each for each in survey.visits if index in each.photos), None)
+    if not (visit and survey.plane and len(boxes)):
+        return weights
+    found = Detections(boxes, np.ones(len(boxes)), np.zeros(len(boxes), int))
+    placed = _place(replace(survey.photos[index], detections=found), survey.settings.gps_error)
+    points, counts = survey.plane.metres(placed.lon_lat), placed.in_range & (placed.sizes >= survey.settings.min_size)
+    if survey.areas:
+        counts &= shapely.contains_xy(visit.covered, *points.T)
+    errors = np.array([_position_error(survey.photos[each], survey.settings) for each in visit.photos])
+    coverage = Coverage(np.array([survey.footprints[each] for each in visit.photos]), errors)
+    weights[counts] = coverage.weights(points[counts], np.full(counts.sum(), visit.photos.searchsorted(index)))
+    return weights
+
+
+def counted_part(survey: Survey, index: int) -> shapely.Geometry:
+    """Of a photo, in its pixels and a little generously."""
+    view, plane = survey.photos[index].view, survey.plane
+    if not (view and plane and index in survey.footprints):
+        return shapely.Polygon()
+    part = survey.footprints[index]
+    part = part & shapely.union_all(list(survey.areas.values())) if survey.areas else part
+    part = shapely.segmentize(part, max(part.length / 64, 0.01))
+    in_pixels = shapely.transform(part, lambda points: view.pixels_of(plane.degrees(points)))
+    return shapely.make_valid(in_pixels).buffer(32)

@@ -77,7 +77,9 @@ def _map(survey: Survey, ranked: list[LitterObject], base_map: bool) -> dict[str
     }
 
 
-def write_report(survey: Survey, path: Path, title: str, source: str, base_map: bool) -> None:
+def write_report(
+    survey: Survey, path: Path, title: str, source: str, base_map: bool, review: dict[str, Any] | None
+) -> None:
     """`source` says where the detections came from."""
     times, crops = [photo.time for photo in survey.photos if photo.time], object_crops(survey)
     ranked = sorted(survey.objects, key=lambda litter: -litter.score)
@@ -87,6 +89,7 @@ def write_report(survey: Survey, path: Path, title: str, source: str, base_map: 
         title=title,
         source=source,
         base_map=base_map,
+        review=review,
         survey=survey,
         summary=survey.summary(),
         times=[f"{time:%Y-%m-%d %H:%M %Z}".strip().removesuffix(" 00:00") for time in times[:1] + times[-1:]],

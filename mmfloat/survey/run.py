@@ -1,8 +1,10 @@
 """A whole survey, from photos to files."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from mmfloat.files import replacing_all, sole_writer
 from mmfloat.geo.areas import read_areas
 from mmfloat.geo.references import MapView
 from mmfloat.inference.detector import Detector
+from mmfloat.inference.outputs import SOURCES, sources_record
 from mmfloat.inference.result_tables import detector_beside, provenance
 from mmfloat.media.kinds import Kind
 from mmfloat.media.names import writable
@@ -72,6 +75,19 @@ def _check(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
         raise UserError(f"{out} already holds {present[0].name}. Choose another --out, or add --overwrite.")
 
 
+def _posed(photos: Sequence[Photo], cameras_zone: tzinfo | None, settings: Settings) -> list[Photo]:
+    return [with_pose(photo, settings) for photo in in_one_zone(photos, cameras_zone or commonest_zone(photos))]
+
+
+def bare_survey(
+    sources: Sequence[Source], poses: str | None = None, area: str | None = None, **settings: Any
+) -> Survey:
+    """The photos in their places, with nothing found in them."""
+    photos, options = list(map(_photo_of, sources)), Settings(**settings)
+    posed = _posed(with_poses(Path(poses), photos)[0] if poses else photos, commonest_zone(photos), options)
+    return map_litter(posed, [], options, read_areas(Path(area)) if area else None)
+
+
 def run_survey(
     photos: str | os.PathLike | Sequence[str | os.PathLike],
     out: str | os.PathLike,
@@ -82,11 +98,13 @@ def run_survey(
     area: str | os.PathLike | None = None,
     base_map: bool = False,
     overwrite: bool = False,
+    review: Callable[[Survey], dict[str, Any]] | None = None,
     **settings: Any,
 ) -> Survey:
     """Writes the tables, the GeoJSON files, waypoints.gpx and report.html to `out`. `photos` may be GeoTIFF files too.
 
     The detections are a CSV file's, or else the detector's, by default the shipped one. `settings` are `Settings`.
+    `review` gives what a user's checks add to the report.
     """
     sources = [photos] if isinstance(photos, str | os.PathLike) else list(photos)
     options, folder = Settings(**settings), Path(out)
@@ -113,14 +131,16 @@ def run_survey(
             :MAX_NAMED
         ]
 
-        found = [with_pose(photo, options) for photo in in_one_zone(found, cameras_zone or commonest_zone(found))]
-        survey = map_litter(found, classes, options, areas)
+        survey = map_litter(_posed(found, cameras_zone, options), classes, options, areas)
         if areas and not survey.footprints:
             notes.append("The area was not used, since no photo could be placed.")
         survey = replace(survey, notes=survey.notes + notes)
         title = writable(Path(sources[0]).resolve().name)
-        report = partial(write_report, title=title, source=origin, base_map=base_map)
-        writers: dict[str, Any] = _WRITERS | {REPORT: report}
+        report = partial(write_report, title=title, source=origin, base_map=base_map, review=review and review(survey))
+        files_given = {name: Path(path) for name, path in (("poses", poses), ("area", area)) if path}
+        record = sources_record("survey", sources, files, detector, base_map=base_map, **files_given, **vars(options))
+        record_text = json.dumps(record | {"detector": model or None}, indent=2)
+        writers: dict[str, Any] = _WRITERS | {REPORT: report, SOURCES: lambda _, path: path.write_text(record_text)}
         with replacing_all([folder / name for name in writers]) as scratches:
             for write, scratch in zip(writers.values(), scratches, strict=True):
                 write(survey, scratch)

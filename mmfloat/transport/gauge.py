@@ -81,6 +81,10 @@ class Gauge:
         first, second, point = (self.water or Water.from_above(1)).metres(np.vstack([self.line.ends, xy]))
         return float((point - first) @ (second - first) / math.dist(first, second) ** 2)
 
+    def will_see(self, xy: np.ndarray) -> bool:
+        """Whether what floats here crosses the line, if the water flows straight across it."""
+        return bool(shapely.intersects_xy(self.view, *xy)) and 0 <= self.place(xy) <= 1
+
     @cached_property
     def visible_metres(self) -> float:
         """The mean length, along the flow, of the water in view that will cross the line or has."""

@@ -21,7 +21,7 @@ from mmfloat.media.tables import from_text, table_writer
 CROSSINGS, RECORD, TRACKS, OBJECTS, SCENE = "crossings.csv", "count.json", "tracks", "objects", "frame.jpg"
 DOWNSTREAM, UPSTREAM = "downstream", "upstream"
 COLUMNS = ["id", "time", "seconds", "class", "direction", "place", "place_m", "size_m", "speed_m_s", "score", "weight"]
-COLUMNS += ["x", "y", "size_px", "speed_px_s", "recording", "image", "x1", "y1", "x2", "y2"]
+COLUMNS += ["x", "y", "size_px", "speed_px_s", "recording", "image", "image_seconds", "x1", "y1", "x2", "y2"]
 _NUMBERS = ("seconds", "place", "size_m", "speed_m_s", "speed_px_s", "score", "weight")
 _CROSSING = np.dtype([("id", int), ("label", int), ("sign", int), *((name, float) for name in _NUMBERS)])
 FORMAT_VERSION, HOUR = 1, 3600
@@ -142,6 +142,12 @@ class Transport:
         has_bursts = bool(chdtrc(PARTS - 1, spread * (PARTS - 1)) < BURST_CHANCE)
         ends = count_interval(total, variance * (spread if has_bursts else 1), self.record.unit)
         return float(total), ends, has_bursts
+
+    @property
+    def spread(self) -> float:
+        """How much wider its interval is than that of a Poisson count."""
+        total, (low, high), _ = self._one_way(1)
+        return (high - low) / float(np.ptp(count_interval(total, total)))
 
     def summary(self) -> dict[str, Any]:
         record, each, hours = self.record, self.crossings, self.seconds / HOUR

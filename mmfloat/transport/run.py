@@ -16,7 +16,7 @@ from mmfloat.errors import UserError
 from mmfloat.files import replacing, sole_writer, write_json
 from mmfloat.inference import outputs
 from mmfloat.inference.detector import Detector
-from mmfloat.inference.result_tables import HAS_WEAK_ROWS, detector_beside, provenance
+from mmfloat.inference.result_tables import detector_beside, provenance
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
 from mmfloat.media.kinds import Kind
@@ -177,7 +177,7 @@ def run_count(
         watched = list(map(given.onto, recordings)) if given else recordings
         if not given:
             detector = detector or Detector()
-            model = detector.record() | {HAS_WEAK_ROWS: True}
+            model = detector.record()
             detector = detector.down_to(WEAK_SHARE * detector.score_threshold)
         (source, notes), view = provenance(table, model), options.view(size_wh)
         title = writable(Path(named[0] if named else table or "").resolve().name)
@@ -185,7 +185,7 @@ def run_count(
         classes = list(given.classes if given else model["classes"])
         record = Record(title, source, classes, size_wh, recordings[0].start, outline, notes + _skipped(sources))
 
-        searcher = Searcher(detector, sources, view, model["score_threshold"] if model.get(HAS_WEAK_ROWS) else None)
+        searcher = Searcher(detector, sources, view, model.get("score_threshold"))
         folder = outputs.start_beside(out) if replaces else out
         try:
             for name in (results.TRACKS, results.OBJECTS):
@@ -197,7 +197,8 @@ def run_count(
                     _count(watched, searcher, tally := Tally(folder, record, options, water, add_rows))
                 record.notes += [INTERRUPTED] if searcher.stop.is_set() else []
                 transport = _finish(tally)
-                outputs.write_sources(folder / outputs.SOURCES, "count", sources, interval=options.interval)
+                asked = vars(options) | {"control_points": control_points and Path(control_points)}
+                write_json(folder / outputs.SOURCES, outputs.sources_record("count", named, sources, detector, **asked))
         except UserError:  # so that the command can be mended and run again as it is
             _remove(out, [outputs.UNFINISHED] if replaces else [name for name in names if name != outputs.SOURCES])
             raise

@@ -44,7 +44,7 @@ class Searcher:
     detector: Detector | None
     sources: Sequence[Source]
     view: shapely.Geometry
-    threshold: float | None = None  # the score of an object, if weaker detections come too
+    threshold: float | None = None  # the model's score for an object, if that is known
     stop: threading.Event = field(default_factory=threading.Event)
     step: float = FIRST_STEP_SECONDS
     scene: bytes = b""

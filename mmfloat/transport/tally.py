@@ -2,20 +2,20 @@
 
 import math
 import pathlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import shapely
 
 from mmfloat.errors import UserError
 from mmfloat.ops.boxes import centres, sides
 from mmfloat.transport.events import Moved, Observed, Scene, Sighted
 from mmfloat.transport.footage import Gap, Recording
 from mmfloat.transport.gauge import Gauge
+from mmfloat.transport.lines import Crossing
 from mmfloat.transport.paths import Path
 from mmfloat.transport.results import DOWNSTREAM, OBJECTS, SCENE, TRACKS, UPSTREAM, Record
 from mmfloat.transport.settings import Settings
@@ -23,7 +23,9 @@ from mmfloat.transport.water import Water
 
 # The line and its direction are settled once there are so many tracks.
 ENOUGH_PATHS = 5
-MOST_MOVES = 1000
+MOST_MOVES, RECENT_CROSSINGS = 1000, 100
+# Two tracks that were seen side by side for this long are two objects.
+SHARED_SECONDS = 0.5
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Tally:
     gauge: Gauge | None = None
     signs: Counter[int] = field(default_factory=Counter)
     _waiting: list[tuple[int, Path, str, float]] = field(default_factory=list)
+    _recent: deque[tuple[float, ...]] = field(default_factory=lambda: deque(maxlen=RECENT_CROSSINGS))
     _last_id: int = 0
     _name: str = ""
     _offset: float = 0.0
@@ -99,14 +102,31 @@ class Tally:
         self.gauge = gauge = self.gauge or Gauge.laid(self.settings, self.record.size_wh, self.water, paths)
         waiting, self._waiting = self._waiting, []
         for number, path, name, offset in waiting:
-            if gauge and (crossing := gauge.line.crossing(path)):
-                sightings, (_, _, image, box, picture) = np.array(path.track.sightings), path.track.best
+            if gauge and (crossing := gauge.line.crossing(path)) and self._is_new(path, crossing, gauge, offset):
+                sightings = np.array(path.track.sightings)
                 # Its size where it was nearest to the line, since perspective changes that.
                 nearest = np.argsort(np.abs(gauge.line.offsets(path.xy[1:-1])))[:7]
                 label = np.bincount(sightings[:, 7].astype(int), sightings[:, 6].clip(min=1e-6)).argmax()
                 thing = label, sightings[:, 6].mean(), np.median(sides(sightings[nearest, 2:6]).max(1))
                 motion = gauge.line.point(crossing.share), crossing.velocity, crossing.sign * gauge.downstream
-                self._write(number, offset + crossing.seconds, *thing, *motion, 1, (name, image, box, picture))
+                self._write(number, offset + crossing.seconds, *thing, *motion, 1, (name, *path.track.best[2:]))
+
+    def _is_new(self, path: Path, crossing: Crossing, gauge: Gauge, offset: float) -> bool:
+        """Where a track broke near the line, both parts may be taken to have crossed it, at one time and place."""
+        now, (first, last) = offset + crossing.seconds, (offset + path.seconds[[1, -2]]).tolist()
+        size, speed = float(sides(np.array(path.track.best[4])).max()), math.hypot(*crossing.velocity)
+        for then, share, sign, its_first, its_last in self._recent:
+            is_guess = not (first <= now <= last and its_first <= then <= its_last)
+            is_near = math.hypot((now - then) * speed, (crossing.share - share) * gauge.line.length) < size
+            if (
+                is_near
+                and is_guess
+                and sign == crossing.sign
+                and min(last, its_last) - max(first, its_first) < SHARED_SECONDS
+            ):
+                return False
+        self._recent.append((now, crossing.share, crossing.sign, first, last))
+        return True
 
     def _add_sighted(self, event: Sighted) -> None:
         if not self.gauge:
@@ -117,10 +137,10 @@ class Tally:
         self.record.unit = max(self.record.unit, weight)
         for row in event.rows.tolist():
             box, picture = look.found.boxes[row], look.pictures[row] if look.pictures else b""
-            if gauge.view.intersects(shapely.Point(centres(box))) and 0 <= gauge.place(centres(box)) <= 1:
+            if gauge.will_see(centres(box)):
                 self._last_id += 1
                 thing = look.found.labels[row], look.found.scores[row], sides(box).max()
-                seen = self._name, look.name, box.tolist(), picture
+                seen = self._name, look.name, look.seconds, box.tolist(), picture
                 self._write(self._last_id, self._offset + look.seconds, *thing, centres(box), None, 1, weight, seen)
 
     def _write(
@@ -134,10 +154,10 @@ class Tally:
         velocity: np.ndarray | None,
         sign: int,
         weight: float,
-        seen: tuple[str, str, list[float], bytes],
+        seen: tuple[str, str, float, list[float], bytes],
     ) -> None:
         assert self.gauge
-        (recording, image, box, picture), water, place = seen, self.gauge.water, self.gauge.place(xy)
+        (recording, image, shown_at, box, picture), water, place = seen, self.gauge.water, self.gauge.place(xy)
         start, speed_px = self.record.start, None if velocity is None else math.hypot(*velocity)
         time = start and (start + timedelta(seconds=seconds)).isoformat(timespec="milliseconds")
         in_metres: list[Any] = [None, None, None]
@@ -150,7 +170,20 @@ class Tally:
         what = [number, time, round(seconds, 3), self.record.classes[label], DOWNSTREAM if sign > 0 else UPSTREAM]
         measures = [_rounded(each, 3) for each in (place, *in_metres, score)]
         pixels = [_rounded(each, 1) for each in (*xy, size_px, speed_px)]
-        self.add_rows([[*what, *measures, round(weight, 5), *pixels, recording, image, *(round(x, 1) for x in box)]])
+        self.add_rows(
+            [
+                [
+                    *what,
+                    *measures,
+                    round(weight, 5),
+                    *pixels,
+                    recording,
+                    image,
+                    round(shown_at, 3),
+                    *(round(x, 1) for x in box),
+                ]
+            ]
+        )
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -35,8 +35,8 @@ _STATE = np.dtype(
 class Track:
     # Rows of the look's number, its seconds, the box, the score and the label.
     sightings: list[tuple[float, ...]] = field(default_factory=list)
-    # The clearest sighting: whether it has a picture, its score, its look's name, its box and that picture.
-    best: tuple[bool, float, str, list[float], bytes] = (False, -math.inf, "", [], b"")
+    # The clearest sighting: whether it has a picture, its score, its look's name and seconds, its box and picture.
+    best: tuple[bool, float, str, float, list[float], bytes] = (False, -math.inf, "", 0, [], b"")
     # The log of the odds for an object by where it was found, without regard to how often it was missed.
     fit: float = 0.0
     spots: list[int] = field(default_factory=list)  # each sighting's index among those that it was tracked with
@@ -46,7 +46,8 @@ class Track:
         box, score = look.found.boxes[row].tolist(), float(look.found.scores[row])
         self.sightings.append((look.number, look.seconds, *box, score, int(look.found.labels[row])))
         if (bool(look.pictures), score) > self.best[:2]:
-            self.best = bool(look.pictures), score, look.name, box, look.pictures[row] if look.pictures else b""
+            picture = look.pictures[row] if look.pictures else b""
+            self.best = bool(picture), score, look.name, look.seconds, box, picture
 
 
 class Odds(NamedTuple):

@@ -25,9 +25,12 @@ LOOKS_ON_THE_WAY, LONGEST_STEP_SECONDS = 20, 0.5
 SURELY_NEAR, SURELY_FAR = 1.5, 30
 # In between, they are if this share of the detections can be followed. So many detections settle that.
 FOLLOWED_SHARE, ENOUGH_DETECTIONS, MOST_LOOKS_TO_JUDGE = 0.3, 40, 2000
-# An object is followed down to this share of the threshold. It has many chances to score well by luck, so its best score
-# must be above the threshold by this share of the way to 1.
+# An object is followed down to this share of the threshold. It has many chances to score well by luck, so its best
+# score must be above the threshold by this share of the way to 1.
 WEAK_SHARE, LUCKY_SCORE = 0.5, 0.06
+# Foam drifts with the flow too, but is soon gone. What is seen for less than these seconds and this share of the
+# frame needs such a margin on average.
+FOAM_SECONDS, FOAM_WAY, BRIEF_SCORE = 2.0, 0.3, 0.15
 ARROWS_ACROSS = 16
 
 
@@ -59,8 +62,14 @@ class _Watcher:
         return spots if self.searcher.threshold is None else spots[np.array(scores) >= self.searcher.threshold]
 
     def _is_litter(self, track: Track) -> bool:
-        least = self.searcher.threshold
-        return least is None or max(each[6] for each in track.sightings) >= least + LUCKY_SCORE * (1 - least)
+        if (least := self.searcher.threshold) is None:
+            return True
+        _, seconds, x, y, _, _, scores, _ = np.array(track.sightings).T
+        lasts = np.ptp(seconds) >= FOAM_SECONDS or np.hypot(np.ptp(x), np.ptp(y)) >= FOAM_WAY * min(
+            self.follower.size_wh
+        )
+        margins = (scores - least) / max(1 - least, 1e-3)
+        return margins.max() >= LUCKY_SCORE and (lasts or margins.mean() >= BRIEF_SCORE)
 
     def is_in_doubt(self, looks: Sequence[Look]) -> bool:
         return self.is_tracked is None and self._interval(looks) > SURELY_NEAR / (3 if self.speed else 1)

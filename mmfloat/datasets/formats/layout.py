@@ -23,7 +23,7 @@ _COMMON = {
 }
 
 
-def _copied(path: str, folder: Path, name: str) -> Path:
+def copy_image(path: str, folder: Path, name: str) -> Path:
     """A photo in another format becomes an upright JPEG."""
     with opened(path) as image:
         suffixes, own = _COMMON.get(str(image.format)), os.path.splitext(path)[1]
@@ -48,7 +48,7 @@ def copy_images(data: LabelledData, folder_of: Callable[[str], Path]) -> dict[st
                 while fold(name) in taken:
                     name += "_"
                 taken.add(fold(name))
-            copy = _copied(image.path, folder_of(split), name)
+            copy = copy_image(image.path, folder_of(split), name)
             copies.setdefault(split, []).append((image, copy))
     return copies
 
