@@ -62,7 +62,9 @@ def main() -> None:
         timed(*_command(full_hd[0]))  # which leaves the converted model in the cache
         seconds, output = timed(*_command(full_hd[0]))
         speeds = {"mmfloat count, with its start": json.loads(output)["seconds"] / seconds}
-        for model in in_process("benchmarks.peers", "prepare", "yolo26n", folder):
+        for model in [
+            x for name in ("yolov8n", "yolo26n") for x in in_process("benchmarks.peers", "prepare", name, folder)
+        ]:
             each = in_process(
                 "benchmarks.peers", "count_objects", model, full_hd[0], [[0, 540], [1920, 540]], PEER_FRAMES
             )

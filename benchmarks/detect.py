@@ -3,14 +3,14 @@
 import argparse
 import json
 import os
-import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import MMFLOAT, call_of, in_process, print_table, timed
+from benchmarks.harness import MMFLOAT, call_of, in_process, name_the_cpu, print_table, timed
 from mmfloat import Detector
 from mmfloat.datasets.formats.reading import read_data
 from mmfloat.datasets.labels import LabelledImage
@@ -20,18 +20,20 @@ from mmfloat.ops.detections import Detections
 from mmfloat.threads import available_threads
 
 PEERS = "benchmarks.peers"
+PEER_NETWORKS, PARTS = ("yolov8n", "yolo11n", "yolo26n", "yolo26n-p2"), ("speed", "start", "tiling", "backends")
 REPEATS = 10  # of the frames, in the folder that `mmfloat detect` is timed on
 MOSAIC_WH, MOSAICS, MOSAIC_FLOOR = (4000, 2250), 3, 0.02
 
 
-def write_frames(images: list[LabelledImage], folder: Path) -> None:
-    for name in ("once", "repeated"):
-        (folder / name).mkdir()
+def write_frames(images: list[LabelledImage], folder: Path, size_wh: tuple[int, int]) -> Path:
+    for name in ("once", "repeated") if not (folder := folder / str(size_wh[1])).exists() else ():
+        (folder / name).mkdir(parents=True)
     for number, image in enumerate(images):
-        frame = folder / "once" / f"{number}.jpg"
-        Image.open(image.path).resize((1920, 1080), Image.Resampling.LANCZOS).save(frame, quality=90)
-        for repeat in range(REPEATS):
-            os.link(frame, folder / "repeated" / f"{repeat}_{frame.name}")
+        if not (frame := folder / "once" / f"{number}.jpg").exists():
+            Image.open(image.path).resize(size_wh, Image.Resampling.LANCZOS).save(frame, quality=90)
+            for repeat in range(REPEATS):
+                os.link(frame, folder / "repeated" / f"{repeat}_{frame.name}")
+    return folder
 
 
 def write_mosaics(images: list[LabelledImage], folder: Path) -> list[LabelledImage]:
@@ -62,45 +64,53 @@ def python_calls(model: str, photos: list[str], tile: bool | None = None) -> flo
     return (time.perf_counter() - started) / len(photos)
 
 
-def compare_speed(models: dict[str, Path], folder: Path) -> None:
-    once, threads = folder / "once", available_threads()
-    files = {name: in_process(PEERS, "prepare", name, folder) for name in ("yolov8n-p2", "yolov8n", "yolo26n-p2")}
-    peers = {
-        "YOLOv8n-P2, default": (files["yolov8n-p2"][0], once),
-        f"YOLOv8n-P2, {threads} threads": (files["yolov8n-p2"][0], once, threads),
-        "YOLOv8n, OpenVINO": (files["yolov8n"][1], once),
-        "YOLO26n-P2, OpenVINO": (files["yolo26n-p2"][1], once),
-    }
-    seconds = {name: in_process(PEERS, "predict", *arguments) for name, arguments in peers.items()}
-    rows = [[f"Ultralytics {name}", f"{value * 1e3:.1f}", *[""] * len(peers)] for name, value in seconds.items()]
-    starts = {
-        f"Ultralytics {name}": min(
-            timed(*call_of(PEERS, "predict", peers[name][0], once / "0.jpg", None, False))[0] for _ in range(2)
-        )
-        for name in ("YOLOv8n-P2, default", "YOLO26n-P2, OpenVINO")
-    }
-    fastest_start = min(starts.values())
+def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: Sequence[str]) -> None:
+    once, threads, is_large = frames / "once", available_threads(), int(frames.name) >= 2 * 576
+    seconds = {}
+    for name in PEER_NETWORKS:
+        weights, export = in_process(PEERS, "prepare", name, folder)
+        ways = {"OpenVINO, queued, int8": ("queued", export, once, True, is_large, threads)}
+        if name in ("yolov8n", "yolo26n") and not is_large:
+            ways["OpenVINO, queued"] = "queued", export, once, False, is_large, threads
+            ways |= {"its OpenVINO export": ("predict", export, once), "its defaults": ("predict", weights, once)}
+        seconds |= {f"Ultralytics {name}, {way}": in_process(PEERS, *arguments) for way, arguments in ways.items()}
+    fastest = min(seconds.values())
     for name, model in models.items():
-        command = (*MMFLOAT, "detect", "--model", model, "--out", folder / "out", "--overwrite", "--json")
-        starts[f"mmfloat detect, {name}"] = min(timed(*command, once / "0.jpg")[0] for _ in range(3))
-        whole, text = timed(*command, folder / "repeated")
+        command = (*MMFLOAT, "detect", "--model", model, "--out", folder / "out", "--overwrite", "--json", *options)
+        timed(*command, once / "0.jpg")  # which leaves the converted model in the cache
+        whole, text = timed(*command, frames / "repeated")
         summary = json.loads(text)
-        ours = {
-            f"mmfloat detect, {name}, {summary['backend']}": whole / summary["images"],
-            f"Detector()(photo), {name}": in_process(
-                "benchmarks.detect", "python_calls", model, sorted(once.iterdir())
-            ),
-        }
-        rows += [
-            [how, f"{value * 1e3:.1f}", *(f"{peer / value:.2f}x" for peer in seconds.values())]
-            for how, value in ours.items()
-        ]
-    print_table(["1920x1080 JPEG files", "ms an image", *(f"Against {name}" for name in peers)], rows)
-    starts["mmfloat --help"] = timed(*MMFLOAT, "--help")[0]
-    print_table(
-        ["One photo, new process", "s", "Of the faster peer's time"],
-        ([name, f"{value:.2f}", f"{value / fastest_start:.2f}"] for name, value in starts.items()),
-    )
+        seconds[f"mmfloat detect, {name}, {summary['backend']}"] = whole / summary["images"]
+    rows = ([name, f"{value * 1e3:.1f}", f"{fastest / value:.2f}x"] for name, value in seconds.items())
+    print_table([f"JPEG files, {frames.name} px high", "ms an image", "Against the fastest peer"], rows)
+
+
+def compare_starts(models: dict[str, Path], folder: Path, frames: Path) -> None:
+    photos, (weights, export) = sorted((frames / "once").iterdir()), in_process(PEERS, "prepare", "yolo26n", folder)
+    commands: dict[str, tuple] = {
+        f"Ultralytics, {Path(x).name}": call_of(PEERS, "predict", x, photos[0], None, False) for x in (weights, export)
+    }
+    for name, model in models.items():
+        commands[f"mmfloat detect, {name}"] = (
+            *MMFLOAT,
+            "detect",
+            photos[0],
+            "--model",
+            model,
+            "--out",
+            folder / "out",
+            "--overwrite",
+        )
+    commands["mmfloat --help"] = *MMFLOAT, "--help"
+    rows = [[name, f"{min(timed(*command)[0] for _ in range(3)):.2f}"] for name, command in commands.items()]
+    for name, model in models.items():
+        rows.append(
+            [
+                f"Detector()(photo), {name}, warm",
+                f"{in_process('benchmarks.detect', 'python_calls', model, photos):.4f}",
+            ]
+        )
+    print_table(["One photo", "s"], rows)
 
 
 def compare_tiling(model: Path, mosaics: list[LabelledImage]) -> None:
@@ -152,19 +162,27 @@ def compare_backends(models: dict[str, Path], data: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="Jakarta, or other 16:9 frames of one class")
-    parser.add_argument("--hsh", required=True, type=Path, help="a trained YOLOv8-HSH model file")
+    parser.add_argument("--hsh", type=Path, help="a trained YOLOv8-HSH model file, which 'tiling' needs")
     parser.add_argument("--model", type=Path, default=SHIPPED_MODEL, help="default: the shipped one")
-    parser.add_argument("--parts", nargs="+", choices=("speed", "tiling", "backends"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--avx2", action="store_true", help="cap the instructions, as on most laptops")
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "benchmark"), help="for the peers' files")
     args = parser.parse_args()
-    models, images = {"mmfloat_n": args.model, "HSH": args.hsh}, read_data(args.data).split("val")
-    parts = args.parts or ("speed", "tiling", "backends")
-    with tempfile.TemporaryDirectory() as folder:
-        if "speed" in parts:
-            write_frames(images, Path(folder))
-            compare_speed(models, Path(folder))
-        if "tiling" in parts:
-            compare_tiling(args.hsh, write_mosaics(images, Path(folder)))
-    if "backends" in parts:
+    name_the_cpu(args.avx2)
+    models, images = (
+        {"mmfloat_n": args.model} | ({"HSH": args.hsh} if args.hsh else {}),
+        read_data(args.data).split("val"),
+    )
+    folder, options = args.work_dir, ["--backend", "openvino"] if args.avx2 else []
+    folder.mkdir(parents=True, exist_ok=True)
+    if "speed" in args.parts:
+        compare_speed(models, folder, write_frames(images, folder, (1920, 1080)), options)
+        compare_speed({"mmfloat_n": args.model}, folder, write_frames(images, folder, (3840, 2160)), options)
+    if "start" in args.parts:
+        compare_starts(models, folder, write_frames(images, folder, (1920, 1080)))
+    if "tiling" in args.parts and args.hsh:
+        compare_tiling(args.hsh, write_mosaics(images, folder))
+    if "backends" in args.parts:
         compare_backends(models, args.data)
 
 

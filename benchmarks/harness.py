@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from mmfloat.media.typesetting import markdown_table
+from mmfloat.threads import available_threads
 
 # The peers would otherwise download, install and report things.
 QUIET = {
@@ -22,6 +23,8 @@ QUIET = {
     "YOLO_CONFIG_DIR": tempfile.gettempdir(),
     "OPENVINO_TELEMETRY_OPTOUT": "1",
 }
+# For OpenVINO and torch. ONNX Runtime has no such switch, so it is not used under them.
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 MMFLOAT = (sys.executable, "-m", "mmfloat")
 
 
@@ -72,6 +75,16 @@ def call_of(module: str, function: str, *arguments: Any) -> tuple[str, ...]:
 
 def in_process(module: str, function: str, *arguments: Any) -> Any:
     return json.loads(timed(*call_of(module, function, *arguments))[1].splitlines()[-1])
+
+
+def name_the_cpu(avx2: bool) -> None:
+    """With `avx2`, every process that is started from now on keeps to the instructions of an ordinary laptop."""
+    from mmfloat.inference.backends.openvino import core
+
+    os.environ.update(AVX2 if avx2 else {})
+    print(
+        f"{core().get_property('CPU', 'FULL_DEVICE_NAME').strip()}, {available_threads()} threads{', capped at AVX2' if avx2 else ''}"
+    )
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -10,12 +10,47 @@ def prepare(network: str, folder: str) -> list[str]:
     from ultralytics import YOLO
     from ultralytics.nn.tasks import DetectionModel
 
-    model: Any = YOLO(f"{network}.yaml")
-    path = Path(folder, f"{network}.pt")
-    model.model = DetectionModel(f"{network}.yaml", nc=1, verbose=False)
-    model.model.args, model.model.task, model.ckpt = {}, "detect", {}
-    model.save(path)
-    return [str(path), YOLO(path).export(format="openvino", imgsz=(576, 1024))]
+    path, export = Path(folder, f"{network}.pt"), Path(folder, f"{network}_openvino_model")
+    if not export.exists():
+        model: Any = YOLO(f"{network}.yaml")
+        model.model = DetectionModel(f"{network}.yaml", nc=1, verbose=False)
+        model.model.args, model.model.task, model.ckpt = {}, "detect", {}
+        model.save(path)
+        YOLO(path).export(format="openvino", imgsz=(576, 1024))
+    return [str(path), str(export)]
+
+
+def _canvas(path: Path, shrinks: bool) -> Any:
+    import cv2
+
+    pixels = cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2 if shrinks else cv2.IMREAD_COLOR)
+    return cv2.resize(pixels, (1024, 576))[None]  # type: ignore[arg-type]
+
+
+def queued(export: str, source: str, int8: bool, shrinks: bool, threads: int) -> float:
+    """Seconds an image at the best that a user could make of an export: in OpenVINO's queue, with bytes for input and
+    decoding alongside, and at half size if `shrinks`. Boxes are not even read, which flatters it."""
+    from mmfloat.inference.runtimes import import_runtime
+    from mmfloat.threads import prefetched
+
+    ov, files = import_runtime("openvino"), sorted(Path(source).iterdir())
+    core, path = ov.Core(), next(Path(export).glob("yolo*.xml"))
+    if int8 and not (path := path.with_name("int8.xml")).exists():
+        nncf, model = import_runtime("nncf"), core.read_model(next(Path(export).glob("yolo*.xml")))
+        samples = nncf.Dataset([_canvas(each, shrinks).transpose(0, 3, 1, 2).astype("f") / 255 for each in files[:4]])
+        ov.save_model(nncf.quantize(model, samples, subset_size=4), path)
+    steps = ov.preprocess.PrePostProcessor(core.read_model(path))
+    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+    steps.input().model().set_layout(ov.Layout("NCHW"))
+    steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
+    settings = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    queue = ov.AsyncInferQueue(core.compile_model(steps.build(), "CPU", settings), 2 * threads)
+    for chosen in (files[:4], files):
+        started = time.perf_counter()
+        for canvas in prefetched(lambda each: _canvas(each, shrinks), chosen, threads):
+            queue.start_async([canvas])
+        queue.wait_all()
+    return (time.perf_counter() - started) / len(files)
 
 
 def predict(model: str, source: str, threads: int | None = None, warm_up: bool = True) -> float:

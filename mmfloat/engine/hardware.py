@@ -22,7 +22,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has bfloat16 instructions. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # oneDNN may have been told to use fewer instructions than the CPU has.
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def reuse_freed_memory() -> None:

@@ -23,8 +23,8 @@ def data_url(content: bytes, format: str = "jpeg") -> str:
     return f"data:image/{format};base64,{base64.b64encode(content).decode()}"
 
 
-def surroundings(box: np.ndarray, size_wh: tuple[int, int]) -> Rect:
-    side = int(min(max(sides(box).max() * CONTEXT, MIN_PIXELS), *size_wh))
+def surroundings(box: np.ndarray, size_wh: tuple[int, int], least: int = MIN_PIXELS) -> Rect:
+    side = int(min(max(sides(box).max() * CONTEXT, least), *size_wh))
     left, top = (centres(box) - side / 2).clip(0, np.subtract(size_wh, side)).astype(int).tolist()
     return left, top, left + side, top + side
 

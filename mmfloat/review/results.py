@@ -25,6 +25,8 @@ Mark = TypedDict(
 )
 # A map is labelled in parts of about this many pixels across.
 MAP_PART_SIDE = 1536
+# Closer than in a report, since the object itself is to be judged.
+LEAST_CROP_PIXELS = 90
 
 
 class Picture(NamedTuple):
@@ -63,7 +65,7 @@ class Results(ABC):
 
     def crop(self, row: int) -> bytes:
         image, box = self.images[self.sheets[row]], self.found.boxes[row]
-        rect = surroundings(box, image.size_wh)
+        rect = surroundings(box, image.size_wh, LEAST_CROP_PIXELS)
         return crop_jpeg(image.pixels(rect, (SIDE, SIDE)), rect, box)
 
     def picture_of(self, row: int) -> tuple[str, np.ndarray]:

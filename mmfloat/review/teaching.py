@@ -27,6 +27,9 @@ from mmfloat.review.review import DATASET, Review
 from mmfloat.review.tiles import are_in
 
 MODEL, COMPARISON = "last.safetensors", "comparison.json"
+# The shipped model already knows litter, and at the recipe's own rate a few pictures would undo that. Telling several
+# classes apart is new to it, and needs the full rate.
+GENTLY = ["--cfg-options", "optim_wrapper.optimizer.lr=0.0002"]
 MIN_PICTURES, MAX_MINUTES, LINES_SHOWN = 4, 24 * 60, 12
 
 
@@ -126,7 +129,9 @@ class Teacher:
         ):
             raise UserError(f"Finish at least {MIN_PICTURES} pictures under 'Label' first.")
         data = self.review.folder.resolve() / DATASET
+        names = {mark["class"] for entry in self.review.decisions.finished(LABEL) for mark in entry["marks"]}
         arguments = ["train", "--data", str(data), "--minutes", f"{minutes:g}", "--work-dir", str(out)]
+        arguments += GENTLY if len(names) < 2 else []
         self._start(
             "training", arguments + _own_weights(self.review.first_results.origin.model), lambda: self._compare(out)
         )

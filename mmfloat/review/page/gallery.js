@@ -1,7 +1,7 @@
 // Check: a screenful of finds at a time.
 import { $, address, ask, chosenClass, classOfKey, count, decide, element, fillClasses, inTurn, undo } from "./common.js";
 
-const CARD_WIDTH = 150, PHONE_CARD_WIDTH = 118, CONTROLS_HEIGHT = 46;
+const CARD_WIDTH = 150, PHONE_CARD_WIDTH = 118, CONTROLS_HEIGHT = 40;
 let cards = [], start = 0, columns = 1, screenful = 1;
 // By decision, the cards as they were before it.
 const before = new Map();
@@ -36,14 +36,15 @@ function cardOf(find) {
 export async function open() {
   const { clientWidth, clientHeight } = $("cards");
   columns = Math.max(Math.floor(clientWidth / (clientWidth < 500 ? PHONE_CARD_WIDTH : CARD_WIDTH)), 1);
-  screenful = columns * Math.max(Math.floor(clientHeight / (clientWidth / columns + CONTROLS_HEIGHT - 6)), 1);
+  const rows = Math.max(Math.round(clientHeight / (clientWidth / columns + CONTROLS_HEIGHT)), 1);
+  screenful = columns * rows;
   const { total, finds } = await ask(address(`/api/finds/${showing()}`, { start, count: screenful }));
   if (start && !finds.length) {
     start = 0;
     return open();
   }
   cards = finds.map(cardOf);
-  $("cards").style.setProperty("--columns", columns);
+  $("cards").style.gridTemplate = `repeat(${rows}, minmax(0, 1fr)) / repeat(${columns}, 1fr)`;
   $("cards").replaceChildren(...cards.map((card) => card.item));
   $("showing-count").textContent = total ? `${count(start + 1)} to ${count(start + cards.length)} of ${count(total)}` : "None";
   $("earlier").disabled = !start;
