@@ -170,20 +170,25 @@ def main() -> None:
     args = parser.parse_args()
     name_the_cpu(args.avx2)
     models, images = (
-        {"mmfloat_n": args.model} | ({"HSH": args.hsh} if args.hsh else {}),
+        {"mmfloat_n": args.model, "fast": Path("fast")} | ({"HSH": args.hsh} if args.hsh else {}),
         read_data(args.data).split("val"),
     )
     folder, options = args.work_dir, ["--backend", "openvino"] if args.avx2 else []
     folder.mkdir(parents=True, exist_ok=True)
     if "speed" in args.parts:
         compare_speed(models, folder, write_frames(images, folder, (1920, 1080)), options)
-        compare_speed({"mmfloat_n": args.model}, folder, write_frames(images, folder, (3840, 2160)), options)
+        compare_speed(
+            {name: models[name] for name in ("mmfloat_n", "fast")},
+            folder,
+            write_frames(images, folder, (3840, 2160)),
+            options,
+        )
     if "start" in args.parts:
         compare_starts(models, folder, write_frames(images, folder, (1920, 1080)))
     if "tiling" in args.parts and args.hsh:
         compare_tiling(args.hsh, write_mosaics(images, folder))
     if "backends" in args.parts:
-        compare_backends(models, args.data)
+        compare_backends({name: path for name, path in models.items() if name != "fast"}, args.data)
 
 
 if __name__ == "__main__":

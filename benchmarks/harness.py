@@ -24,7 +24,8 @@ QUIET = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
 }
 # For OpenVINO and torch. ONNX Runtime has no such switch, so it is not used under them.
-AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+AVX2 = dict.fromkeys(("ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA", "MKL_ENABLE_INSTRUCTIONS"), "AVX2")
+AVX2["ATEN_CPU_CAPABILITY"] = "avx2"
 MMFLOAT = (sys.executable, "-m", "mmfloat")
 
 
@@ -82,9 +83,8 @@ def name_the_cpu(avx2: bool) -> None:
     from mmfloat.inference.backends.openvino import core
 
     os.environ.update(AVX2 if avx2 else {})
-    print(
-        f"{core().get_property('CPU', 'FULL_DEVICE_NAME').strip()}, {available_threads()} threads{', capped at AVX2' if avx2 else ''}"
-    )
+    name = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    print(f"{name}, {available_threads()} threads{', capped at AVX2' if avx2 else ''}")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

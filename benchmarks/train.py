@@ -1,12 +1,9 @@
 """Training beside Ultralytics and stock MMYOLO, in one run. Needs requirements/benchmarks.txt."""
 
 import argparse
-import json
 import tempfile
-import time
-from pathlib import Path
 
-from benchmarks.harness import MMFLOAT, call_of, print_table, timed, watched
+from benchmarks.harness import MMFLOAT, call_of, name_the_cpu, print_table, timed, watched
 from benchmarks.trainers import BATCH, EVENT
 from mmfloat.threads import available_threads
 
@@ -14,46 +11,31 @@ from mmfloat.threads import available_threads
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--minutes", type=float, default=1.0, help="that each trainer gets")
-    parser.add_argument("--target", type=float, default=0.31, help="the mAP50-95 to reach")
+    parser.add_argument("--steps", type=int, default=50, help="that are timed, after the first")
+    parser.add_argument("--img-size", type=int, default=640)
+    parser.add_argument("--avx2", action="store_true", help="cap the instructions, as on most laptops")
+    parser.add_argument("--float32-only", action="store_true", help="only the trainers at their best in float32")
     args = parser.parse_args()
+    name_the_cpu(args.avx2)
     trainers: dict[str, tuple] = {
-        "mmfloat": ("mmfloat",),
-        "Ultralytics, defaults": ("ultralytics", None),
+        "mmfloat, float32": ("mmfloat", "float32"),
         "Ultralytics, cached, all cores": ("ultralytics", available_threads()),
-        "Stock MMYOLO": ("mmyolo",),
+        "The same, patched to run channels-last": ("ultralytics", available_threads(), True),
     }
+    if not args.float32_only:
+        trainers["mmfloat, defaults"] = "mmfloat", "default"
+        trainers |= {"Ultralytics, defaults": ("ultralytics", None), "Stock MMYOLO": ("mmyolo",)}
     rows, rates = [], []
     with tempfile.TemporaryDirectory() as folder:
         for format in ("coco", "yolo"):
             timed(*MMFLOAT, "data", "convert", args.data, "--to", format, "--out", f"{folder}/{format}")
         for name, (function, *more) in trainers.items():
-            started = time.time()
-            _, peak, text = watched(*call_of("benchmarks.trainers", function, folder, *more), limit=args.minutes * 60)
-            events = [json.loads(line.removeprefix(EVENT)) for line in text.splitlines() if line.startswith(EVENT)]
-            batches = [event["time"] for event in events if event["mAP"] is None]
-            if len(batches) < 3:
-                raise SystemExit(f"{name} finished only {len(batches)} batches. Raise --minutes.")
-            rates.append(BATCH * (len(batches) - 1) / (batches[-1] - batches[0]))
-            reached = [f"{event['time'] - started:.0f} s" for event in events if (event["mAP"] or 0) >= args.target]
-            rows.append(
-                [
-                    name,
-                    f"{rates[-1]:.2f}",
-                    f"{rates[0] / rates[-1]:.1f}x",
-                    f"{peak:.1f}",
-                    reached[0] if reached else "not reached",
-                ]
-            )
-        options = "--data", args.data, "--minutes", args.minutes, "--work-dir", f"{folder}/ours"
-        seconds, peak, _ = watched(*MMFLOAT, "train", "--from-scratch", *options)
-        score = json.loads(Path(folder, "ours/metrics.json").read_bytes())["last"]["mAP"]
-    outcome = f"{seconds:.0f} s" if score >= args.target else "not reached"
-    rows.append(["mmfloat train --minutes: mmfloat_n on crops", "", "", f"{peak:.1f}", f"{outcome} ({score:.3f})"])
-    print_table(
-        ["Trainer", "Images/s", "mmfloat's speed-up", "Peak GB", f"mAP50-95 {args.target} within {args.minutes:g} min"],
-        rows,
-    )
+            _, peak, text = watched(*call_of("benchmarks.trainers", function, folder, args.img_size, args.steps, *more))
+            times = [float(line.removeprefix(EVENT)) for line in text.splitlines() if line.startswith(EVENT)]
+            rates.append(BATCH * (len(times) - 1) / (times[-1] - times[0]))
+            rows.append([name, f"{rates[-1]:.2f}", f"{rates[0] / rates[-1]:.2f}x", f"{peak:.1f}"])
+            print(rows[-1], flush=True)
+    print_table(["Trainer", "Images/s", "mmfloat's speed-up in float32", "Peak GB"], rows)
 
 
 if __name__ == "__main__":

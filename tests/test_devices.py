@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks import gpu
 from mmfloat import devices
 from mmfloat.cli import main
 from mmfloat.engine import compiling
@@ -21,7 +22,7 @@ from mmfloat.inference.model_info import SHIPPED_MODEL
 from mmfloat.models.build import build_detector
 from mmfloat.models.heads.light import LightHead
 from tests import pretend_gpu
-from tests.helpers import QUICK, read_rows
+from tests.helpers import QUICK, ROOT, read_rows, slow
 from tests.pretend_gpu import Card
 
 
@@ -136,3 +137,13 @@ def test_cuda_graphs_are_left_out_where_gradients_are_summed(monkeypatch, accumu
     monkeypatch.setattr(compiling, "_keep_kernels", lambda: None)
     compiling.compile_for_training(build_detector(load_config("mmfloat_n").model), torch.device("cuda"), accumulates)
     assert modes == {mode}
+
+
+@pytest.mark.parametrize("family", ["mmfloat_n", *slow("YOLOv8-HSH", "YOLOW")])
+def test_the_gpu_benchmark_runs_on_the_cpu(family, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    options = ["--device", "cpu", "--small", "--families", family, "--json", "rows.json"]
+    assert gpu.main(options) == 0
+    rows = json.loads(Path("rows.json").read_text())
+    assert [row["case"] for row in rows] == ["Training, eager", "Detection, torch"] and all(x["rate"] > 0 for x in rows)
+    assert gpu.main([*options, "--minutes", "0"]) == 1 and "out of time" in Path("rows.json").read_text()

@@ -107,10 +107,10 @@ def add_detections_or_model(parser: argparse.ArgumentParser) -> None:
     add_detector_options(parser)
 
 
-def detector_unless_given(args: argparse.Namespace) -> "Detector | None":
+def detector_unless_given(args: argparse.Namespace, **settings: Any) -> "Detector | None":
     if args.detections and (args.score_threshold, args.tile, args.tile_scale) != (None, None, None):
         raise UserError("--detections are used as they are. Give the threshold and tiling to 'mmfloat detect'.")
-    return None if args.detections else open_detector(args)
+    return None if args.detections else open_detector(args, **settings)
 
 
 def _renaming(text: str) -> tuple[str, str]:
@@ -204,3 +204,14 @@ def run_flags(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]
 def unused_folder(wanted: Path) -> Path:
     names = (wanted.name if number == 1 else f"{wanted.name}_{number}" for number in itertools.count(1))
     return next(wanted.with_name(name) for name in names if not wanted.with_name(name).exists())
+
+
+def add_resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--resume", action="store_true", help="go on with the run in DIR, after its finished files")
+    parser.add_argument("--launcher", choices=("pytorch",), help=argparse.SUPPRESS)  # from tools/torchrun.sh
+
+
+def folder_to_write(args: argparse.Namespace, command: str) -> Path:
+    if args.resume and not args.out:
+        raise UserError("--resume needs the --out of the run that is to go on.")
+    return args.out or unused_folder(Path("work_dirs", command))

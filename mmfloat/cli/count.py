@@ -4,11 +4,20 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mmfloat.cli.common import Result, add_detections_or_model, add_json, detector_unless_given, unused_folder
+from mmfloat.cli.common import (
+    Result,
+    add_detections_or_model,
+    add_json,
+    add_resume,
+    detector_unless_given,
+    folder_to_write,
+)
+from mmfloat.team import joined_team
 
 IF_INTERRUPTED = (
     "The crossings so far are kept in crossings.csv. "
-    "With --overwrite they are in the folder 'unfinished', and the earlier results are as they were."
+    "With --overwrite they are in the folder 'unfinished', and the earlier results are as they were. "
+    "The same command with --resume goes on from the clip that was interrupted."
 )
 _SETTINGS = ("line", "line_metres", "water_level", "region", "downstream", "speed", "interval")
 
@@ -46,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--video", action="store_true", help="also write annotated videos")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier count in DIR")
+    add_resume(parser)
     add_detections_or_model(parser)
     add_json(parser)
 
@@ -73,17 +83,23 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.reports.pages import REPORT
     from mmfloat.transport import run_count
 
-    out = args.out or unused_folder(Path("work_dirs", "count"))
     args.region = args.region and [value for part in args.region for value in part]
-    summary = run_count(
-        args.footage,
-        out,
-        detector=detector_unless_given(args),
-        detections=args.detections,
-        control_points=args.control_points,
-        video=args.video,
-        overwrite=args.overwrite,
-        **{name: getattr(args, name) for name in _SETTINGS},
-    ).summary()
+    with joined_team() as team:
+        out = team.from_leader(lambda: folder_to_write(args, "count"))
+        transport = run_count(
+            args.footage,
+            out,
+            detector=detector_unless_given(args, threads=args.threads or team.threads),
+            detections=args.detections,
+            control_points=args.control_points,
+            video=args.video,
+            overwrite=args.overwrite,
+            resume=args.resume,
+            team=team,
+            **{name: getattr(args, name) for name in _SETTINGS},
+        )
+    if not team.leads:
+        return Result()
+    summary = transport.summary()
     text = "\n".join([*summary_lines(summary), f"Report: {out / REPORT}"])
     return Result(text, summary | {"out": str(out)}, int(bool(summary["left_out"])))

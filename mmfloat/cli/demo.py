@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmfloat.cli.common import Result, add_device, positive, unused_folder
+from mmfloat.errors import UserError
 from mmfloat.files import require_empty
 
 SCENES = {"train": 240, "val": 41}
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="a new folder (default: work_dirs/demo)")
     parser.add_argument("--epochs", type=positive, default=6, metavar="N", help="default: %(default)s")
     parser.add_argument("--scenes-only", type=Path, metavar="DIR", help="only write the scenes, as a COCO data set")
+    parser.add_argument("--clip-only", type=Path, metavar="FILE", help="only write the clip, as an MP4 file")
     add_device(parser)
 
 
@@ -22,6 +24,10 @@ def run(args: argparse.Namespace) -> Result:
     from mmfloat.datasets.scenes import write_clip, write_scenes
 
     print(NOTICE, flush=True)
+    if args.clip_only:
+        if args.clip_only.exists():
+            raise UserError(f"{args.clip_only} exists. Give --clip-only a new name.")
+        return Result(f"Wrote {args.clip_only}, in which {write_clip(args.clip_only)} objects pass the middle.")
     if args.scenes_only:
         write_scenes(args.scenes_only, SCENES)
         return Result(f"Wrote {sum(SCENES.values())} generated scenes to {args.scenes_only}.")

@@ -1,6 +1,7 @@
 """The detector that Python programs call."""
 
 import copy
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any, Self
 
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import open_model
-from mmfloat.inference.model_info import SHIPPED_MODEL, model_path
+from mmfloat.inference.model_info import FAST, SHIPPED_MODEL, model_path
 from mmfloat.inference.pipeline import Pipeline, with_size
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, pixels_of
@@ -51,11 +52,12 @@ class Detector:
             raise UserError("A tile scale has no effect with tiling off. Give only one of them.")
         self.path, threads = model_path(model), threads or available_threads()
         runtime, self.info = open_model(self.path, backend, precision, threads, device)
-        self.classes = self.info.classes
+        self.classes, self._opening = self.info.classes, (threads, device)
 
         scoring = Pipeline.for_scoring(runtime, self.info)
         # As validation runs it: down to the lowest scores, and with several classes for a box.
-        self.scoring = replace(scoring, scales=self.info.scales(tile, tile_scale), threads=threads)
+        scales = replace(self.info.scales(tile, tile_scale), halves=str(model) == FAST)
+        self.scoring = replace(scoring, scales=scales, threads=threads)
         wanted = self.info.threshold if score_threshold is None else score_threshold
         # Below the score that validation stops at, nearly every cell would count.
         self.score_threshold = max(wanted, scoring.postprocessing.score_thr)
@@ -99,6 +101,26 @@ class Detector:
         other.pipeline = replace(self.pipeline, postprocessing=replace(self.pipeline.postprocessing, score_thr=lowest))
         return other
 
+    @property
+    def runtime(self) -> list[str]:
+        return [self.pipeline.backend.name, self.pipeline.backend.precision]
+
+    def on(self, runtime: Sequence[str]) -> Self:
+        """On that back end and in that precision, since each rounds in its own way."""
+        if list(runtime) == self.runtime:
+            return self
+        other, backend = copy.copy(self), open_model(self.path, runtime[0], runtime[1], *self._opening)[0]
+        other.pipeline, other.scoring = (replace(each, backend=backend) for each in (self.pipeline, self.scoring))
+        return other
+
+    def job(self) -> dict[str, Any]:
+        """What decides its results, under the names that a user knows."""
+        return {
+            "model": hashlib.sha256(self.path.read_bytes()).hexdigest(),
+            "score threshold": self.score_threshold,
+            "tiling": [self.pipeline.scales.fixed, self.pipeline.scales.finest, self.pipeline.scales.halves],
+        }
+
     def record(self) -> dict[str, Any]:
         """What a reader of its detections should know about it."""
         return {
@@ -109,4 +131,4 @@ class Detector:
         }
 
     def describe(self) -> str:
-        return f"{self.pipeline.backend.name} in {self.pipeline.backend.precision}"
+        return " in ".join(self.runtime)

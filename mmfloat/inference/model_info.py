@@ -24,11 +24,12 @@ INT8_GRAPH, FLOAT_GRAPH = "int8_graph", "float_graph"
 # How torch's files begin: as a zip archive, or before torch 1.6 as a pickle.
 TORCH_STARTS = (b"PK", b"\x80\x02\x8a")
 SHIPPED_MODEL = Path(__file__).parent.parent / "weights" / "mmfloat_n.safetensors"
+FAST = "fast"
 
 
 def model_path(name: str | os.PathLike | None) -> Path:
-    """A file, or a name for a shipped model. The default one is also the fast one."""
-    return SHIPPED_MODEL if name is None or os.fspath(name) in ("shipped", "fast") else Path(name)
+    """A file, or a name for a shipped model. The fast one has the same weights."""
+    return SHIPPED_MODEL if name is None or os.fspath(name) in ("shipped", FAST) else Path(name)
 
 
 def check_version(path: Path, version: Any, supported: int) -> None:

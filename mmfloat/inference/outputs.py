@@ -47,7 +47,9 @@ def check_folder(out: Path, sources: Sequence[Source], pictures: bool, labels: b
         raise UserError(f"{drawn} exists, and mmfloat did not write it. Choose another --out.")
     present = [name for name in (DETECTIONS, IMAGES) if (out / name).exists()] + ([PICTURES] if ours else [])
     if present and not overwrite:
-        raise UserError(f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite.")
+        raise UserError(
+            f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite or --resume."
+        )
     for folder in (drawn, out / UNFINISHED):
         is_ours, place = (folder / RESULTS_MARK).exists(), folder.resolve()
         if is_ours and any(Path(source.path).resolve().is_relative_to(place) for source in sources):
@@ -158,11 +160,12 @@ def with_pictures(frames: Iterable[Frame], out: Path, classes: Sequence[str]) ->
     playing = None
     with ExitStack() as open_video:
         for frame, picture in prefetched(draw, frames, min(available_threads(), 4)):
+            if frame.path != playing:
+                open_video.close()
             if picture and frame.path != playing:
                 from mmfloat.media.video import FRAME_MARK
                 from mmfloat.media.video_writing import VideoWriter
 
-                open_video.close()
                 video, playing = (
                     VideoWriter(target(frame.name.rpartition(FRAME_MARK)[0], ".mp4"), picture.size),
                     frame.path,
@@ -182,10 +185,13 @@ def with_labels(frames: Iterable[Frame], out: Path, classes: Sequence[str], form
         for frame in frames:
             if frame.size_wh and not frame.error:
                 path = str(frame.path)
-                if frame.pixels is not None:
+                if frame.seconds is not None:
+                    from mmfloat.media.video import moments_from
+
+                    pixels = next(moments_from(path, frame.seconds))[1]() if frame.pixels is None else frame.pixels
                     still = Path(stills, frame.name.replace("#", "_") + ".jpg")
                     still.parent.mkdir(parents=True, exist_ok=True)
-                    Image.fromarray(frame.pixels).save(path := str(still), quality=95)
+                    Image.fromarray(pixels).save(path := str(still), quality=95)
                 found = frame.detections
                 images.append(
                     LabelledImage(path, *frame.size_wh, found.boxes, found.labels, np.zeros(len(found), bool))

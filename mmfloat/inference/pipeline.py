@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -95,11 +96,13 @@ class Pipeline:
     def chooser(self, photos: Sequence[str] = (), videos: Sequence[str] = ()) -> ScaleChooser:
         return ScaleChooser(self.backend, self.scales, self.own_threshold, photos, videos)
 
+    def chooser_for(self, files: Sequence[Source]) -> ScaleChooser:
+        return self.chooser(*([each.path for each in files if each.kind is kind] for kind in (Kind.PHOTO, Kind.VIDEO)))
+
     def by_source(self, sources: Iterable[Source], every: int = 1) -> Iterator[tuple[ScaleChooser, Iterator[Frame]]]:
         for _, members in itertools.groupby(sources, lambda source: source.origin):
             files = list(members)
-            paths = ([each.path for each in files if each.kind is kind] for kind in (Kind.PHOTO, Kind.VIDEO))
-            yield self.chooser(*paths), map(with_size, frames_of(files, every))
+            yield self.chooser_for(files), map(with_size, frames_of(files, every))
 
     def by_set(self, images: Sequence[LabelledImage]) -> Iterator[tuple[ScaleChooser, Iterator[Frame]]]:
         """In the pixels of the labels. Each set of a mixture is a source."""
@@ -109,11 +112,18 @@ class Pipeline:
 
     def search(self, sources: Iterable[tuple[ScaleChooser, Iterator[Frame]]]) -> Iterator[Frame]:
         """As `run`, at the scales that each source's chooser finds."""
-        for chooser, frames in sources:
-            for frame in self.run(map(chooser, frames)):
-                scale, before = chooser.reconsidered(frame), self._long_side(frame)
-                frame.scale = scale
-                yield from self.run([frame]) if self._long_side(frame) != before else [frame]
+        choosers: deque[ScaleChooser] = deque()
+
+        def scaled() -> Iterator[Frame]:
+            for chooser, frames in sources:
+                for frame in frames:
+                    choosers.append(chooser)
+                    yield chooser(frame)
+
+        for frame in self.run(scaled()):
+            scale, before = choosers.popleft().reconsidered(frame), self._long_side(frame)
+            frame.scale = scale
+            yield from self.run([frame]) if self._long_side(frame) != before else [frame]
 
     def _long_side(self, frame: Frame) -> int:
         return (frame.scale or self.scales.unseen(frame.size_wh or (1, 1))).long_side

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,13 +61,27 @@ class ScaleChooser:
     videos: Sequence[str] = ()
     _chosen: dict[str, Scale] = field(default_factory=dict)
     _retrials: int = 0
+    # What follows from the source as a whole, whichever frame comes first. Forks share these.
+    _of_source: dict[tuple, Scale] = field(default_factory=dict)
+    _by_size: dict[str, list[str]] = field(default_factory=dict)
+
+    def fork(self) -> Self:
+        """For a part of the source, to which it must not matter what the other parts show."""
+        return replace(self, _chosen={}, _retrials=0)
+
+    def restored(self, frame: Frame) -> Frame:
+        """As if this searched frame had just been through here."""
+        if frame.size_wh and frame.scale:
+            self._chosen[size_key(frame.size_wh)] = frame.scale
+            self._retrials += frame.scale.reason == NOTHING_SEEN and Seen.of(frame.detections, self.threshold).is_enough
+        return frame
 
     def __call__(self, frame: Frame) -> Frame:
         if frame.raster:
             frame.scale = self._for_map(frame.raster)
         elif frame.size_wh and not frame.error:
             if (key := size_key(frame.size_wh)) not in self._chosen:
-                self._chosen[key] = self.choose(frame)
+                self._chosen[key] = self.scales.quickest(frame.size_wh, self.choose(frame))
             frame.scale = self._chosen[key]
         return frame
 
@@ -83,26 +97,35 @@ class ScaleChooser:
             # Ever more seldom, since a rock may look like enough at this scale and at no other.
             if self._retrials < IMAGES_TRIED or self._retrials.bit_count() == 1:
                 pixels = self._photo(str(frame.path)) if frame.pixels is None else frame.pixels
-                self._chosen[key] = self._by_trial(frame.size_wh, [] if pixels is None else [pixels])
+                scale = self._by_trial(frame.size_wh, [] if pixels is None else [pixels])
+                self._chosen[key] = self.scales.quickest(frame.size_wh, scale)
         return self._chosen[key]
 
-    @cached_property
-    def _photos_by_size(self) -> dict[str, list[str]]:
-        by_size: dict[str, list[str]] = {}
-        for path in _spread(self.photos, FILES_LOOKED_AT):
+    def _photos_of_size(self, size_wh: tuple[int, int]) -> list[str]:
+        for path in () if self._by_size else _spread(self.photos, FILES_LOOKED_AT):
             with suppress(ImageError):
-                by_size.setdefault(size_key(read_header(path).upright_wh), []).append(path)
-        return by_size
+                self._by_size.setdefault(size_key(read_header(path).upright_wh), []).append(path)
+        return self._by_size.get(size_key(size_wh), [])
 
     def choose(self, frame: Frame) -> Scale:
         size_wh = frame.size_wh
         assert size_wh
         if not self.scales.has_choice(size_wh):
             return self.scales.unseen(size_wh)
+        if (key := (size_wh, frame.pixels is None)) in self._of_source:
+            return self._of_source[key]
         count = int(np.clip(PIXELS_TRIED // math.prod(size_wh), 1, IMAGES_TRIED))
-        if frame.pixels is not None:
-            return self._by_trial(size_wh, self._video_frames(frame, count) or [frame.pixels])
-        paths = self._photos_by_size.get(size_key(size_wh)) or [str(frame.path)]
+        if frame.pixels is None and (paths := self._photos_of_size(size_wh)):
+            return self._of_source.setdefault(key, self._by_photos(size_wh, paths, count))
+        if frame.pixels is None:
+            return self._by_photos(size_wh, [str(frame.path)], count)
+        if frames := self._video_frames(_spread(self.videos, count) if frame.path else [], size_wh, count):
+            return self._of_source.setdefault(key, self._by_trial(size_wh, frames))
+        return self._by_trial(
+            size_wh, self._video_frames([frame.path] if frame.path else [], size_wh, count) or [frame.pixels]
+        )
+
+    def _by_photos(self, size_wh: tuple[int, int], paths: Sequence[str], count: int) -> Scale:
         if self.scales.object_metres:
             from mmfloat.geo.tags import ground_resolution
 
@@ -132,16 +155,14 @@ class ScaleChooser:
             return read_image(path)
         return None
 
-    def _video_frames(self, frame: Frame, count: int) -> list[np.ndarray]:
-        if frame.path is None:
+    @staticmethod
+    def _video_frames(paths: Sequence[str], size_wh: tuple[int, int], count: int) -> list[np.ndarray]:
+        if not paths:
             return []
         from mmfloat.media.video import sample_frames
 
-        def alike(paths: Sequence[str]) -> list[np.ndarray]:
-            frames = (pixels for path in paths for pixels in sample_frames(path, count // len(paths)))
-            return [pixels for pixels in frames if pixels.shape[1::-1] == frame.size_wh]
-
-        return alike(_spread(self.videos, count)) or alike([frame.path])
+        frames = (pixels for path in paths for pixels in sample_frames(path, count // len(paths)))
+        return [pixels for pixels in frames if pixels.shape[1::-1] == size_wh]
 
     def _by_trial(self, size_wh: tuple[int, int], images: Sequence[np.ndarray]) -> Scale:
         return self.scales.by_trial(size_wh, self._trial(size_wh, images))

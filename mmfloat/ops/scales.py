@@ -21,6 +21,8 @@ TRAINING_OBJECT_PX, TRAINING_TOLERANCE = 32.0, 2.0
 NEAR_USUAL, NEAR_OWN = 1.25, 1.12
 # The typical size of what is found grows as this power of the scale, since ever smaller things come into view.
 SIZE_POWER = 0.6
+# A JPEG file decodes faster at these shares of its size. One stands in for a scale up to this much larger.
+DECODED_SHARES, NEAR_DECODED = (2, 4, 8), 1.07
 # About two clear objects.
 MIN_WEIGHT = 0.6
 # Objects that are this many times the known size at the usual scale would fall apart at a finer one.
@@ -69,6 +71,7 @@ class Scales:
     # By `size_key` of the images that it was validated on: their long side then, and `object_px` in them.
     learnt: Mapping[str, Sequence[float]] = field(default_factory=dict)
     fixed: float | None = None  # the user's, in place of all this
+    halves: bool = False  # whether to give up a little size where that spares resizing
 
     def _limits(self, size_wh: tuple[int, int]) -> tuple[int, int, int]:
         """The coarsest scale, the usual one and the finest."""
@@ -85,6 +88,11 @@ class Scales:
         if _is_near(wanted, usual, tolerance):
             return usual
         return next((end for end in (finest, coarsest) if _is_near(wanted, end, NEAR_OWN)), round(wanted))
+
+    def quickest(self, size_wh: tuple[int, int], scale: Scale) -> Scale:
+        sides = (max(size_wh) // part for part in DECODED_SHARES if self.halves and not self.fixed)
+        side = next((each for each in sides if each < scale.long_side <= each * NEAR_DECODED), scale.long_side)
+        return scale._replace(long_side=side)
 
     def has_choice(self, size_wh: tuple[int, int]) -> bool:
         return self._settled(size_wh, 0) != self._settled(size_wh, math.inf)

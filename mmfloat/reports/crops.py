@@ -42,7 +42,8 @@ def crop_jpeg(pixels: np.ndarray, rect: Rect, box: np.ndarray, side: int = SIDE)
 def cut_out(pixels: np.ndarray, box: np.ndarray, side: int = SIDE) -> bytes:
     """As `crop_jpeg`, from the whole image."""
     left, top, right, bottom = rect = surroundings(box, (pixels.shape[1], pixels.shape[0]))
-    return crop_jpeg(pixels[top:bottom, left:right], rect, box, side)
+    # Averaging areas would take four times as long as all the rest, for every detection of a video.
+    return crop_jpeg(import_opencv().resize(pixels[top:bottom, left:right], (side, side)), rect, box, side)
 
 
 def jpeg(pixels: np.ndarray, quality: int = QUALITY) -> bytes:

@@ -20,7 +20,7 @@ class Look:
     number: int  # of the frame in its clip, or of the still, from 0
     seconds: float
     found: Detections
-    pictures: Sequence[bytes] = ()  # a JPEG file for each detection, or none at all
+    pictures: Sequence[bytes] = ()  # none, or for each detection a JPEG file or nothing
 
 
 @dataclass(frozen=True, eq=False)

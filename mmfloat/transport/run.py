@@ -1,14 +1,18 @@
 """A whole count, from footage to files."""
 
+import itertools
 import os
 import shutil
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from tqdm import tqdm
 
@@ -16,6 +20,7 @@ from mmfloat.errors import UserError
 from mmfloat.files import replacing, sole_writer, write_json
 from mmfloat.inference import outputs
 from mmfloat.inference.detector import Detector
+from mmfloat.inference.progress import PROGRESS, Part, Progress
 from mmfloat.inference.result_tables import detector_beside, provenance
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
@@ -24,8 +29,10 @@ from mmfloat.media.names import writable
 from mmfloat.media.sources import Source, find_sources
 from mmfloat.media.tables import table_writer
 from mmfloat.reports.pages import REPORT
+from mmfloat.team import ALONE, Team
 from mmfloat.transport import results
 from mmfloat.transport.annotating import write_video
+from mmfloat.transport.event_records import event_from, event_record
 from mmfloat.transport.footage import STILLS, Gap, Recording, recordings_of
 from mmfloat.transport.gauge import given_line
 from mmfloat.transport.given import GivenDetections
@@ -35,7 +42,7 @@ from mmfloat.transport.results import Record, Transport
 from mmfloat.transport.searching import Searcher
 from mmfloat.transport.settings import Settings
 from mmfloat.transport.tally import Tally
-from mmfloat.transport.watching import WEAK_SHARE, watch
+from mmfloat.transport.watching import WEAK_SHARE, Event, watch
 from mmfloat.transport.water import Water
 
 VIDEOS = "videos"
@@ -66,7 +73,7 @@ def _holds_a_count(out: Path, names: Sequence[str], overwrite: bool) -> bool:
             raise UserError(f"{out / name} exists, and mmfloat did not write it. Choose another --out.")
     present = [name for name in names if name != outputs.SOURCES and (out / name).exists()]
     if present and not overwrite:
-        raise UserError(f"{out} already holds {present[-1]}. Choose another --out, or add --overwrite.")
+        raise UserError(f"{out} already holds {present[-1]}. Choose another --out, or add --overwrite or --resume.")
     return bool(present)
 
 
@@ -75,32 +82,43 @@ def _remove(folder: Path, names: Sequence[str]) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _count(recordings: Sequence[Recording], searcher: Searcher, tally: Tally) -> None:
-    with ExitStack() as held:
-        progress = held.enter_context(tqdm(unit="frame", leave=False, disable=None))
-        detector = searcher.detector
-        keep = held.enter_context(outputs.table_writers(tally.folder, detector.classes)) if detector else None
-        for recording in recordings:
+def _watched(
+    recordings: Sequence[Recording], searcher: Searcher, speed: float | None, team: Team, parts: Iterator[Part]
+) -> Iterator[tuple[int, Event]]:
+    with tqdm(unit="frame", leave=False, disable=None if team.leads else True) as bar:
+        for part in parts:
+            part.start(keep=False)
+            for event in watch(recordings[part.number], searcher, speed):
+                bar.update(isinstance(event, Frame))
+                part.add(event_record(event))
+                yield part.number, event
+            part.close(is_done=not searcher.stop.is_set())
             if searcher.stop.is_set():
-                break
-            tally.begin(recording)
-            for event in watch(recording, searcher, tally.settings.speed):
-                if isinstance(event, Frame):
-                    progress.update()
-                else:
+                return
+
+
+def _tally_up(
+    events: Iterable[tuple[int, Event]], recordings: Sequence[Recording], tally: Tally, keeps_frames: bool
+) -> None:
+    with ExitStack() as held:
+        keep = held.enter_context(outputs.table_writers(tally.folder, tally.record.classes)) if keeps_frames else None
+        for number, own in itertools.groupby(events, lambda pair: pair[0]):
+            tally.begin(recording := recordings[number])
+            for _, event in own:
+                if not isinstance(event, Frame):
                     tally.add(event)
-                if keep and isinstance(event, Frame):
-                    keep(event)
-                elif keep and isinstance(event, Gap) and event.problem:
+                if keep and isinstance(event, Gap) and event.problem:
                     keep(
                         Frame(
                             event.name, seconds=None if recording.name == STILLS else event.start, error=event.problem
                         )
                     )
+                elif keep and isinstance(event, Frame):
+                    keep(event)
         tally.settle()
 
 
-def _finish(tally: Tally) -> Transport:
+def _finish(tally: Tally) -> None:
     record, gauge, folder = tally.record, tally.gauge, tally.folder
     if not record.observed and record.problems:
         name, causes = next(iter(record.problems.items()))
@@ -116,7 +134,6 @@ def _finish(tally: Tally) -> Transport:
     transport = Transport.load(record, folder / results.CROSSINGS)
     with replacing(folder / REPORT) as scratch:
         write_report(transport, scratch, folder / results.OBJECTS)
-    return transport
 
 
 def _skipped(sources: Sequence[Source]) -> list[str]:
@@ -130,6 +147,91 @@ def _skipped(sources: Sequence[Source]) -> list[str]:
     )
 
 
+@dataclass(frozen=True)
+class _Inputs:
+    named: list[Any]
+    sources: list[Source]
+    settings: Settings
+    recordings: list[Recording]
+    watched: list[Recording]  # the same, with any given detections
+    points: Path | None
+    water: Water | None
+    record: Record
+    model: dict[str, Any]
+
+
+def _read_inputs(
+    named: list[Any],
+    settings: Settings,
+    table: Path | None,
+    points: Path | None,
+    detector: Detector | None,
+    held: ExitStack,
+) -> _Inputs:
+    sources, given = find_sources(named) if named else [], None
+    model = detector.record() if detector else detector_beside(table) if table else {}
+    if table:
+        given = held.enter_context(closing(GivenDetections(table, sources, list(map(str, model.get("classes", ()))))))
+    recordings = (
+        given.recordings(settings.interval) if given and not sources else recordings_of(sources, settings.interval)
+    )
+    if (size_wh := next((each.size_wh for each in recordings if each.size_wh), None)) is None:
+        gap = next((x for x in recordings[0].frames() if isinstance(x, Gap)), Gap(0, recordings[0].name, "it is empty"))
+        raise UserError(f"Nothing could be counted. {gap.name}: {gap.problem}.")
+    water = Water.from_points(points, size_wh, settings.water_level) if points else None
+    given_line(settings, size_wh, water)  # which refuses a wrong one before the work
+    (source, notes), outline = (
+        provenance(table, model),
+        shapely.get_coordinates(settings.view(size_wh)).round(1).tolist(),
+    )
+    title, classes = (
+        writable(Path(named[0] if named else table or "").resolve().name),
+        given.classes if given else model["classes"],
+    )
+    record = Record(title, source, list(classes), size_wh, recordings[0].start, outline, notes + _skipped(sources))
+    return _Inputs(
+        named,
+        sources,
+        settings,
+        recordings,
+        list(map(given.onto, recordings)) if given else recordings,
+        points,
+        water,
+        record,
+        model,
+    )
+
+
+def _count(inputs: _Inputs, folder: Path, detector: Detector | None, progress: Progress, team: Team) -> None:
+    """Ends with KeyboardInterrupt if it was stopped, once the results so far are written."""
+    record, settings = inputs.record, inputs.settings
+    weakly = detector and detector.on(progress.plan["runtime"]).down_to(WEAK_SHARE * detector.score_threshold)
+    searcher = Searcher(weakly, inputs.sources, settings.view(record.size_wh), inputs.model.get("score_threshold"))
+    work = partial(_watched, inputs.watched, searcher, settings.speed, team)
+    with _stopping_gently(searcher.stop):
+        events = progress.in_order(team, work, lambda _, kept: event_from(kept), searcher.stop.is_set)
+        # Results of an earlier attempt stay until there is something to write in their place.
+        first = list(itertools.islice(events, int(progress.is_resumed or team.size > 1)))
+        if team.leads and not (searcher.stop.is_set() and not first):
+            _remove(folder, (results.TRACKS, results.OBJECTS))
+            for name in (results.TRACKS, results.OBJECTS):
+                outputs.results_folder(folder / name)
+            if detector:
+                write_json(folder / outputs.DETECTOR, inputs.model)
+            with table_writer(folder / results.CROSSINGS, results.COLUMNS) as add_rows:
+                tally = Tally(folder, record, settings, inputs.water, add_rows)
+                _tally_up(itertools.chain(first, events), inputs.recordings, tally, bool(detector))
+            record.notes += [INTERRUPTED] if searcher.stop.is_set() else []
+            _finish(tally)
+            asked = vars(settings) | {"control_points": inputs.points}
+            write_json(
+                folder / outputs.SOURCES,
+                outputs.sources_record("count", inputs.named, inputs.sources, detector, **asked),
+            )
+    if searcher.stop.is_set():
+        raise KeyboardInterrupt
+
+
 def run_count(
     footage: str | os.PathLike | Sequence[str | os.PathLike] | None,
     out: str | os.PathLike,
@@ -139,74 +241,66 @@ def run_count(
     control_points: str | os.PathLike | None = None,
     video: bool = False,
     overwrite: bool = False,
+    resume: bool = False,
+    team: Team = ALONE,
     **settings: Any,
 ) -> Transport:
     """Writes crossings.csv, the tracks and report.html to `out`. `footage` is videos or stills of one fixed camera.
 
     The detections are a CSV file's, or else the detector's, by default the shipped one. `settings` are `Settings`.
+    Of a `team`, only the leader gets the crossings.
     """
     named = [footage] if isinstance(footage, str | os.PathLike) else list(footage or ())
-    options, out, table = Settings(**settings), Path(out), Path(detections) if detections else None
+    options, out = Settings(**settings), Path(out)
+    table, points = (Path(path) if path else None for path in (detections, control_points))
     if detector and table:
         raise UserError("Give either a detector or detections, not both.")
     if not named and (video or not table):
         raise UserError("Give a video, or a folder of clips or stills." + ("" if video else " Or give --detections."))
-    if control_points and options.line_metres:
+    if points and options.line_metres:
         raise UserError("Give either --line-metres or --control-points, not both.")
-    if options.water_level is not None and not control_points:
+    if options.water_level is not None and not points:
         raise UserError("--water-level is a height among those of --control-points. Give them too.")
-    sources = find_sources(named) if named else []
+    detector, names = (
+        None if table else detector or Detector(),
+        (*_FOLDERS, *(() if table else _DETECTORS_FILES), *_FILES),
+    )
     with ExitStack() as held:
-        held.enter_context(sole_writer(out))
-        names = (*_FOLDERS, *(() if table else _DETECTORS_FILES), *_FILES)
-        replaces, model = _holds_a_count(out, names, overwrite), detector_beside(table) if table else {}
-        given = table and held.enter_context(
-            closing(GivenDetections(table, sources, list(map(str, model.get("classes", ())))))
-        )
-        recordings = (
-            given.recordings(options.interval) if given and not sources else recordings_of(sources, options.interval)
-        )
-        size_wh = next((each.size_wh for each in recordings if each.size_wh), None)
-        if size_wh is None:
-            problem = next(
-                (x for x in recordings[0].frames() if isinstance(x, Gap)), Gap(0, recordings[0].name, "it is empty")
-            )
-            raise UserError(f"Nothing could be counted. {problem.name}: {problem.problem}.")
-        water = Water.from_points(Path(control_points), size_wh, options.water_level) if control_points else None
-        given_line(options, size_wh, water)  # which refuses a wrong one before the work
-        watched = list(map(given.onto, recordings)) if given else recordings
-        if not given:
-            detector = detector or Detector()
-            model = detector.record()
-            detector = detector.down_to(WEAK_SHARE * detector.score_threshold)
-        (source, notes), view = provenance(table, model), options.view(size_wh)
-        title = writable(Path(named[0] if named else table or "").resolve().name)
-        outline = shapely.get_coordinates(view).round(1).tolist()
-        classes = list(given.classes if given else model["classes"])
-        record = Record(title, source, classes, size_wh, recordings[0].start, outline, notes + _skipped(sources))
+        inputs = _read_inputs(named, options, table, points, detector, held)
 
-        searcher = Searcher(detector, sources, view, model.get("score_threshold"))
-        folder = outputs.start_beside(out) if replaces else out
-        try:
-            for name in (results.TRACKS, results.OBJECTS):
-                outputs.results_folder(folder / name)
-            if detector:
-                write_json(folder / outputs.DETECTOR, model)
-            with _stopping_gently(searcher.stop):
-                with table_writer(folder / results.CROSSINGS, results.COLUMNS) as add_rows:
-                    _count(watched, searcher, tally := Tally(folder, record, options, water, add_rows))
-                record.notes += [INTERRUPTED] if searcher.stop.is_set() else []
-                transport = _finish(tally)
-                asked = vars(options) | {"control_points": control_points and Path(control_points)}
-                write_json(folder / outputs.SOURCES, outputs.sources_record("count", named, sources, detector, **asked))
-        except UserError:  # so that the command can be mended and run again as it is
-            _remove(out, [outputs.UNFINISHED] if replaces else [name for name in names if name != outputs.SOURCES])
-            raise
-        if searcher.stop.is_set():
-            raise KeyboardInterrupt
-        if replaces:
-            outputs.take_over(out, names)
-        for recording in recordings if video else ():
+        def make_plan() -> dict[str, Any]:
+            if replaces := _holds_a_count(out, names, overwrite):
+                outputs.start_beside(out)
+            return {"parts": len(inputs.recordings), "replaces": replaces, "runtime": detector and detector.runtime}
+
+        def begin() -> Progress:
+            held.enter_context(sole_writer(out))
+            job: dict[str, Any] = {"command": "count", "set of files": [each.name for each in inputs.sources]}
+            job |= detector.job() if detector else {"--detections": table and [table.name, table.stat().st_size]}
+            asked = vars(options) | {"control_points": points and points.read_bytes()}
+            return Progress.begin(
+                out, job | {f"--{k.replace('_', '-')}": v for k, v in asked.items()}, resume, make_plan
+            )
+
+        progress = team.from_leader(begin)
+        folder = out / outputs.UNFINISHED if progress.plan["replaces"] else out
+        if not progress.is_finished:
+            try:
+                _count(inputs, folder, detector, progress, team)
+            except UserError:  # so that the command can be mended and run again
+                if team.size == 1 and not progress.is_resumed:
+                    _remove(
+                        out, [PROGRESS, *([outputs.UNFINISHED] if folder != out else set(names) - {outputs.SOURCES})]
+                    )
+                raise
+        if not team.leads:
+            return Transport(inputs.record, np.zeros(0))
+        if not progress.is_finished:
+            if folder != out:
+                outputs.take_over(out, names)
+            progress.finish(None)
+        transport = Transport.load(Record.load(out / results.RECORD), out / results.CROSSINGS)
+        for recording in inputs.recordings if video else ():
             target = outputs.results_folder(out / VIDEOS) / f"{recording.name}.mp4"
             write_video(target, recording, out / results.TRACKS / f"{recording.name}.txt", transport)
     return transport

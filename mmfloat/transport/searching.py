@@ -6,14 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import shapely
 
 from mmfloat.inference.detector import Detector
+from mmfloat.inference.scale_choice import ScaleChooser
 from mmfloat.media.frames import Frame
 from mmfloat.media.images import ImageError, resized
-from mmfloat.media.kinds import Kind
 from mmfloat.media.sources import Source
 from mmfloat.ops.boxes import centres
 from mmfloat.ops.placement import fitted_size
@@ -48,6 +49,10 @@ class Searcher:
     stop: threading.Event = field(default_factory=threading.Event)
     step: float = FIRST_STEP_SECONDS
     scene: bytes = b""
+
+    @cached_property
+    def _chooser(self) -> ScaleChooser | None:
+        return self.detector and self.detector.pipeline.chooser_for(self.sources)
 
     def _batch(self, shots: Iterator[Shot | Gap], recording: Recording, last: list[float]) -> Iterator[Shot | Gap]:
         """`last` holds the time of the last shot taken, from one batch to the next."""
@@ -84,9 +89,7 @@ class Searcher:
                 return Frame(shot.name, seconds=shot.seconds, error="its frames change size")
             return Frame(shot.name, shot.path, pixels, shot.seconds, recording.size_wh)
 
-        photos = [source.path for source in self.sources if source.kind is Kind.PHOTO and recording.name == STILLS]
-        videos = [source.path for source in self.sources if source.kind is Kind.VIDEO]
-        chooser = self.detector.pipeline.chooser(photos, videos) if self.detector else None
+        chooser = self._chooser and self._chooser.fork()
         while True:
             frames: Iterable[Frame] = map(frame_of, self._batch(shots, recording, last))
             if self.detector and chooser:
@@ -119,7 +122,9 @@ class Searcher:
                     pixels = shot.pixels()
             pictures, has_moved, frame.pixels = [], False, None
             if pixels is not None and wants_pictures:
-                pictures, pictured = [cut_out(pixels, box, PICTURE_SIDE) for box in found.boxes], shot.seconds
+                chosen = zip(found.boxes, found.scores >= (self.threshold or -math.inf), strict=True)
+                pictures = [cut_out(pixels, box, PICTURE_SIDE) if is_strong else b"" for box, is_strong in chosen]
+                pictured = shot.seconds
             if pixels is not None and wants_check:
                 has_moved, checked = check.has_moved(pixels), shot.seconds
                 self.scene = self.scene or jpeg(

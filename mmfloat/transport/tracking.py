@@ -45,8 +45,8 @@ class Track:
         self.spots.append(spot)
         box, score = look.found.boxes[row].tolist(), float(look.found.scores[row])
         self.sightings.append((look.number, look.seconds, *box, score, int(look.found.labels[row])))
-        if (bool(look.pictures), score) > self.best[:2]:
-            picture = look.pictures[row] if look.pictures else b""
+        picture = look.pictures[row] if look.pictures else b""
+        if (bool(picture), score) > self.best[:2]:
             self.best = bool(picture), score, look.name, look.seconds, box, picture
 
 

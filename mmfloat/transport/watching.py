@@ -52,6 +52,7 @@ class _Watcher:
     speed: float | None
     began: float = 0.0  # the time since the last gap
     is_tracked: bool | None = None
+    shown_steps: int = -1
 
     def _interval(self, looks: Sequence[Look]) -> float:
         steps = np.diff([look.seconds for look in looks])
@@ -119,7 +120,9 @@ class _Watcher:
                 self._set_step()
         else:
             yield from self._sighted(looks, end)
-        yield Scene(self.searcher.scene, _arrows(follower), len(follower.samples))
+        if len(follower.samples) > self.shown_steps:
+            self.shown_steps = len(follower.samples)
+            yield Scene(self.searcher.scene, _arrows(follower), self.shown_steps)
         yield Observed(start, end, len(looks), moving)
 
 

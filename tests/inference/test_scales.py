@@ -14,7 +14,7 @@ from mmfloat.datasets.labels import LabelledData
 from mmfloat.engine.scaling import AUTO, long_sides_by_labels
 from mmfloat.geo.tags import ground_resolution
 from mmfloat.inference.model_info import read_info
-from mmfloat.ops.scales import NOTHING_SEEN, SIZE_POWER, Scales, Seen
+from mmfloat.ops.scales import NOTHING_SEEN, SIZE_POWER, Scale, Scales, Seen
 from tests.helpers import detected, labelled, read_rows
 
 SCALES = Scales(1024, finest=1.0, object_px=20, object_metres=0.2)
@@ -164,3 +164,11 @@ def test_litter_that_the_trials_did_not_see_is_counted_at_its_own_scale(cli, fra
             picture.resize((width, width * 9 // 16)).save(f"{width}/{number}.jpg", quality=95)
     small, large = (cli("detect", width, "--json").json["counts"]["plastic"] for width in (1280, 3840))
     assert large == pytest.approx(small, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("size", "side"), [((1920, 1080), 960), ((3840, 2160), 960), ((2704, 1520), 1024), ((1280, 720), 1024)]
+)
+def test_fast_takes_a_size_that_a_file_decodes_at_if_that_is_near(size, side):
+    assert Detector("fast").pipeline.scales.quickest(size, Scale(1024, "")).long_side == side
+    assert Detector().pipeline.scales.quickest(size, Scale(1024, "")).long_side == 1024
