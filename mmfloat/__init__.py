@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mmfloat.inference.detector import Detector
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Detector", "__version__"]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from mmfloat.cli import build_parser
-from tests.helpers import QUICK, ROOT
+from tests.helpers import QUICK, ROOT, slow
 
 LAYERS = ["cli", "review", "survey", "transport", "reports", "studies", "engine", "inference", "evaluation"]
 LAYERS += ["datasets", "models", "geo", "media", "ops", "upstream"]
@@ -52,6 +52,7 @@ def test_the_wheel_trains_by_name_serves_as_a_base_detects_and_surveys(scenes, t
         ["train", "own.py", "--data", str(scenes), *QUICK],
         ["detect", str(scenes / "val")],
         ["survey", str(scenes / "val")],
+        ["count", str(scenes / "val"), "--interval", "0.2"],
     ]
     code = f"""
 import mmfloat.cli, mmfloat.upstream.configs
@@ -60,6 +61,8 @@ assert not any(map(mmfloat.cli.main, {commands!r}))
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert (site / "mmfloat/reports/assets/leaflet/LICENSE").exists() and Path("work_dirs/survey/report.html").exists()
+    pages = {path.relative_to(ROOT) for path in ROOT.glob("mmfloat/review/**/*") if "__pycache__" not in path.parts}
+    assert len(pages) > 20 and all((site / path).exists() for path in pages)
 
 
 def commands_in(page):
@@ -82,16 +85,32 @@ def test_a_pages_links_and_options_exist(page):
         )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/detection.md", "docs/surveys.md"])
-def test_the_commands_that_a_page_shows_run(cli, scenes, page):
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README",
+        "detection",
+        "surveys",
+        "tutorial_flight",
+        "tutorial_bridge",
+        "tutorial_review",
+        *slow("tutorial_papers"),
+    ],
+)
+def test_the_commands_that_a_page_shows_run(cli, scenes, page, monkeypatch):
+    from waitress.server import BaseWSGIServer
+
     from tests.cli.test_detect import photo, video
     from tests.survey.test_command import drone_photo
 
+    monkeypatch.setattr(BaseWSGIServer, "run", BaseWSGIServer.close)
+    monkeypatch.setattr("webbrowser.open", print)
+    monkeypatch.setattr("mmfloat.cli.demo.SCENES", {"train": 2, "val": 1})
     shutil.copytree(scenes, "my_labels")
     drone_photo("my_photos/a.jpg"), photo("photo.jpg"), video("clip.mp4")
     Path("poses.csv").write_text("image,yaw\na.jpg,10\n")
-    commands = commands_in(ROOT / page)
-    assert len(commands) > 2
+    commands = commands_in(ROOT / ("README.md" if page == "README" else f"docs/{page}.md"))
+    assert len(commands) > 1
     for command in commands:
         if "--minutes" in command:  # cut short
             command = [*command[: command.index("--minutes")], *QUICK]

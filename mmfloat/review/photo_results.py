@@ -12,11 +12,11 @@ import shapely
 
 from mmfloat.errors import UserError
 from mmfloat.files import replacing, write_json
-from mmfloat.inference.outputs import DETECTIONS, DETECTOR, IMAGES, table_writers
+from mmfloat.inference.outputs import DETECTIONS, DETECTOR, table_writers
 from mmfloat.inference.result_tables import DetectionsTable, detector_beside, images_beside, provenance
 from mmfloat.media.frames import Frame
-from mmfloat.media.kinds import kind_of
-from mmfloat.media.sources import Source
+from mmfloat.media.kinds import Kind, kind_of
+from mmfloat.media.sources import Source, find_sources
 from mmfloat.media.table_reading import Table, named_columns
 from mmfloat.ops.detections import Detections
 from mmfloat.reports.pages import REPORT, write_page
@@ -37,6 +37,8 @@ def _finds(
     """The classes, and for each row with a box its image, its detection and its line."""
     table = DetectionsTable(path).knowing(classes)
     rows = [(row["image"], line, table.found(line, row)) for line, row in table.table.rows() if table.has_box(row)]
+    if rows and not any(row[0] in images for row in rows):
+        raise UserError(f"{path} names none of the pictures; its first is '{rows[0][0]}'.")
     rows = [row for row in rows if row[0] in images]
     values = np.array([found for _, _, found in rows]).reshape(-1, 6)
     found = Detections(values[:, :4], values[:, 4], values[:, 5].astype(int))
@@ -57,10 +59,13 @@ class DetectResults(Results):
 
     @classmethod
     def read(cls, folder: Path, origin: Origin) -> Self:
-        if not (listed := images_beside(folder / DETECTIONS)):
-            raise UserError(f"{folder} lacks the {IMAGES} that says what was searched. Run 'mmfloat detect' again.")
-        images, problems = {}, []
-        for line, row in listed.rows():
+        images, problems, listed = {}, [], images_beside(folder / DETECTIONS)
+        # Without that list, as beside another tool's table, every photo is taken to have been searched.
+        for source in () if listed else find_sources(origin.sources):
+            if source.kind in (Kind.PHOTO, Kind.MAP):
+                images[source.name] = Image(source.name, Path(source.path), size_of(Path(source.path)))
+        for line, row in listed.rows() if listed else ():
+            assert listed
             if row["problem"]:
                 problems.append((row["image"], row["problem"]))
                 continue

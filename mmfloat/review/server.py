@@ -22,6 +22,7 @@ HOST, USUAL_PORT = "127.0.0.1", 8765
 THREADS = 12
 # The checked tables are written once nothing has been decided for this long.
 IDLE_SECONDS = 3
+SWITCH_SECONDS = 0.0005
 
 
 def _listening(port: int | None) -> socket.socket:
@@ -61,6 +62,9 @@ def serve(folder: Path, photos: Path | None = None, port: int | None = None, ope
         held.enter_context(sole_writer(work_folder(folder)))
         review, stopped = Review(folder, photos), threading.Event()
         teacher = Teacher(review)
+        # Writing the checked tables is busy Python, which would otherwise hold a decision up at each of its steps.
+        held.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(create_app(review, teacher), sockets=[listener], threads=THREADS)
         threading.Thread(target=_publish_when_idle, args=(review, stopped), daemon=True).start()

@@ -279,3 +279,14 @@ def test_a_map_is_sampled_where_it_has_data_and_labelled_in_parts(cli, command):
     web.mark("label", 0, lambda _: [[left + 5, 5, left + 25, 25]])
     (image,) = read_data("out/reviewed").images
     assert (image.height, image.boxes.tolist()) == (1000, [[5, 5, 25, 25]])
+
+
+def test_a_bare_table_is_reviewed_with_the_photos_that_it_names():
+    detect_results()
+    Path("found/images.csv").unlink(), Path("found/sources.json").unlink()
+    with pytest.raises(UserError, match="--photos"):
+        opened("found")
+    assert opened("found", "photos").ask("state")["finds"] == 8
+    Path("other").mkdir(), Path("photos/0.png").rename("other/x.png")
+    with pytest.raises(UserError, match="names none"):
+        opened("found", "other")
