@@ -35,7 +35,8 @@ def queued(export: str, source: str, int8: bool, shrinks: bool, threads: int) ->
 
     ov, files = import_runtime("openvino"), sorted(Path(source).iterdir())
     core, path = ov.Core(), next(Path(export).glob("yolo*.xml"))
-    if int8 and not (path := path.with_name("int8.xml")).exists():
+    # Not in the export's folder, from which Ultralytics loads any model that it finds.
+    if int8 and not (path := Path(f"{export}_int8.xml")).exists():
         nncf, model = import_runtime("nncf"), core.read_model(next(Path(export).glob("yolo*.xml")))
         samples = nncf.Dataset([_canvas(each, shrinks).transpose(0, 3, 1, 2).astype("f") / 255 for each in files[:4]])
         ov.save_model(nncf.quantize(model, samples, subset_size=4), path)
