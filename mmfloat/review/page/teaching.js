@@ -36,7 +36,7 @@ on("state", () => {
     $("kept-aside").textContent = `Pictures kept aside: ${comparison.pictures}`;
     // As for two Poisson counts, within two standard errors.
     const isClear = Math.abs(after - before) > 2 * Math.sqrt(after + before);
-    $("verdict").textContent = `The new model makes ${after} mistakes there, and the old one ${before}. ` +
+    $("verdict").textContent = `Mistakes there: ${after} by the new model, and ${before} by the old. ` +
       (!isClear ? "That is too close to tell them apart; more finished pictures would." : after < before ? "The new one is better." : "Keep the old one, and finish more pictures.");
     $("apply").disabled = isBusy || now.state === "applied";
     $("apply").className = after < before ? "main" : "";
