@@ -66,10 +66,10 @@ def python_calls(model: str, photos: list[str], tile: bool | None = None) -> flo
 
 def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: Sequence[str]) -> None:
     once, threads, is_large = frames / "once", available_threads(), int(frames.name) >= 2 * 576
-    seconds = {}
+    seconds: dict[str, float] = {}
     for name in PEER_NETWORKS:
         weights, export = in_process(PEERS, "prepare", name, folder)
-        ways = {"OpenVINO, queued, int8": ("queued", export, once, True, is_large, threads)}
+        ways: dict[str, tuple] = {"OpenVINO, queued, int8": ("queued", export, once, True, is_large, threads)}
         if name in ("yolov8n", "yolo26n") and not is_large:
             ways["OpenVINO, queued"] = "queued", export, once, False, is_large, threads
             ways |= {"its OpenVINO export": ("predict", export, once), "its defaults": ("predict", weights, once)}

@@ -139,8 +139,8 @@ def main(argv: list[str] | None = None) -> int:
     end = time.monotonic() + 60 * args.minutes
     try:
         device = chosen_device(args.device)
-    except UserError as error:
-        raise SystemExit(str(error)) from error
+    except UserError as refusal:
+        raise SystemExit(str(refusal)) from refusal
     steps, repeats, size_wh = (4, 1, (256, 144)) if args.small else (120, 16, (1920, 1080))
     # What is sure to work comes first, and compiling gets the time that is left.
     ways: dict[str, dict] = {"CPU": {"device": "cpu", "optim_wrapper.mixed_precision": False}, "eager": {}}

@@ -10,10 +10,10 @@ from mmfloat.errors import UserError
 from mmfloat.media.drawing import CLASS_COLOURS
 from mmfloat.reports.pages import REPORT
 from mmfloat.review import views
-from mmfloat.review.count_results import TrackedResults
 from mmfloat.review.decisions import LABEL, SAMPLE, key_of
 from mmfloat.review.review import STATES, Review, StaleError
 from mmfloat.review.teaching import Teacher
+from mmfloat.review.tracked_results import TrackedResults
 
 PAGE = Path(__file__).parent / "page"
 MAX_CARDS, MAX_REQUEST_BYTES, UNDO_DEPTH = 200, 8_000_000, 200

@@ -1,7 +1,7 @@
 """The results of `mmfloat count`, under review."""
 
 import itertools
-import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -14,9 +14,8 @@ import shapely
 
 from mmfloat.errors import UserError
 from mmfloat.files import replacing
-from mmfloat.media.images import read_image
 from mmfloat.media.sources import find_sources
-from mmfloat.media.video import FRAME_MARK, facts_of, moments_from
+from mmfloat.media.video import facts_of
 from mmfloat.ops.boxes import centres
 from mmfloat.ops.detections import Detections
 from mmfloat.reports.crops import SIDE, crop_jpeg, surroundings
@@ -32,22 +31,14 @@ from mmfloat.transport.results import Record, Transport
 from mmfloat.transport.settings import DIRECTIONS, Settings
 from mmfloat.transport.water import Water
 
-# Half of a crossing's box on its recording's sheet: in seconds, and as a share of the line.
-CROSSING_REACH = np.array([0.75, 0.03])
-# A stretch to mark lasts the longer of these, and is shown with a share of that before and after.
-STRETCH_SECONDS, STRETCH_FRAMES, STRETCH_MARGIN = 5, 10, 0.2
-MOST_FRAMES_SHOWN = 70
-# Frames to label are this far apart, so that those kept aside show other objects than those learnt.
-LABEL_SECONDS = 10
 
-
-def _box(row: dict[str, str]) -> list[float]:
+def box_of(row: dict[str, str]) -> list[float]:
     return [float(row[name]) for name in ("x1", "y1", "x2", "y2")]
 
 
 @dataclass(eq=False)
-class DensityResults(Results):
-    """A count from stills that are too far apart to track. Its finds are sightings in them."""
+class CountResults(Results):
+    """Its finds are the rows of crossings.csv."""
 
     record: Record
 
@@ -88,8 +79,16 @@ class DensityResults(Results):
     def __post_init__(self) -> None:
         self.rows: list[dict[str, str]] = []
 
+    @abstractmethod
     def _placed(self, row: dict[str, str]) -> tuple[str, list[float]]:
-        return row["image"], _box(row)
+        """A row's sheet, and its box there."""
+
+    @abstractmethod
+    def _images(self, rows: Sequence[dict[str, str]]) -> Iterator[Image]: ...
+
+    @abstractmethod
+    def _where(self, sheet: str, mark: Mark) -> tuple[str, float, np.ndarray]:
+        """A mark's recording, its seconds in that, and its pixel."""
 
     @cached_property
     def _shots(self) -> dict[str, tuple[str, Shot]]:
@@ -110,9 +109,6 @@ class DensityResults(Results):
         interval = self.origin.options.get("interval")
         return facts_of(str(self.origin.path_of(recording))).interval / interval if interval else 1.0
 
-    def _images(self, rows: Sequence[dict[str, str]]) -> Iterator[Image]:
-        return (self._image(name, recording, shot.seconds) for name, (recording, shot) in self._shots.items())
-
     def options(self) -> dict[str, Any]:
         """With the line as it was laid, so that another model counts the same thing."""
         way = max(DIRECTIONS, key=lambda name: np.dot(DIRECTIONS[name], self.record.downstream_xy or (1, 0)))
@@ -131,18 +127,8 @@ class DensityResults(Results):
         each = self.rows[row]
         if (path := self.folder / files.OBJECTS / f"{int(each['id'])}.jpg").exists():
             return path.read_bytes()
-        image, box = self._image(each["image"], each["recording"], float(each["image_seconds"])), np.array(_box(each))
+        image, box = self._image(each["image"], each["recording"], float(each["image_seconds"])), np.array(box_of(each))
         return crop_jpeg(image.pixels(rect := surroundings(box, image.size_wh), (SIDE, SIDE)), rect, box)
-
-    def counted_part(self, image: Image) -> shapely.Geometry | None:
-        return self.gauge.view
-
-    def worth(self, sheet: str, marks: Sequence[Mark]) -> np.ndarray:
-        weight = self.origin.options["speed"] * self.seconds_a_look / self.gauge.visible_metres
-        return np.array([weight * self.gauge.will_see(centres(np.array(mark["box"]))) for mark in marks])
-
-    def usual_worth(self) -> float:
-        return self.record.unit
 
     @cached_property
     def seconds_a_look(self) -> float:
@@ -150,11 +136,6 @@ class DensityResults(Results):
 
     def population(self) -> Any:
         return [np.round(self.record.observed).tolist(), list(self.record.recordings), self.options()]
-
-    def _where(self, sheet: str, mark: Mark) -> tuple[str, float, np.ndarray]:
-        """A mark's recording, its seconds in that, and its pixel."""
-        recording, shot = self._shots[sheet]
-        return recording, shot.seconds, centres(np.array(mark["box"]))
 
     def _row(self, sheet: str, mark: Mark, weight: float, number: int) -> dict[str, str]:
         way = {"class": mark["class"], "direction": files.UPSTREAM if weight < 0 else files.DOWNSTREAM}
@@ -185,80 +166,25 @@ class DensityResults(Results):
             write_report(transport, scratch, self.folder / files.OBJECTS, review)
 
 
-class TrackedResults(DensityResults):
-    """Its finds are crossings, and its places are stretches of time."""
-
-    place_word = "stretches of footage"
+class DensityResults(CountResults):
+    """From stills that are too far apart to track. Its finds are sightings in them."""
 
     def _placed(self, row: dict[str, str]) -> tuple[str, list[float]]:
-        seconds = float(row["seconds"]) - self.record.recordings[row["recording"]]
-        share = np.clip(self.gauge.line.shares(np.array([float(row["x"]), float(row["y"])])), 0, 0.999)
-        middle = np.array([seconds, share])
-        return row["recording"], np.concatenate([middle - CROSSING_REACH, middle + CROSSING_REACH]).round(4).tolist()
+        return row["image"], box_of(row)
 
     def _images(self, rows: Sequence[dict[str, str]]) -> Iterator[Image]:
-        periods = {(row["recording"], float(row["image_seconds"]) // LABEL_SECONDS): row for row in rows}
-        return (self._image(row["image"], row["recording"], float(row["image_seconds"])) for row in periods.values())
+        return (self._image(name, recording, shot.seconds) for name, (recording, shot) in self._shots.items())
 
-    def sheet_names(self) -> list[str]:
-        return list(self.record.recordings)
-
-    def mark_of(self, row: int) -> Mark:
-        return super().mark_of(row) | {"upstream": bool(self.weights[row] < 0)}
-
-    def picture_of(self, row: int) -> tuple[str, np.ndarray]:
-        return self.rows[row]["image"], np.array(_box(self.rows[row]))
-
-    def found_in(self, image: Image) -> list[Mark]:
-        """The boxes of the objects that were being followed. Those that crossed are known by their rows."""
-        recording, _, number = image.name.rpartition(FRAME_MARK)
-        if image.seconds is None:
-            recording, number = STILLS, str(self._shots[image.name][1].number)
-        with (self.folder / files.TRACKS / f"{recording}.txt").open() as file:
-            boxes = [list(map(float, line.split(",")[1:6])) for line in file if line.startswith(f"{int(number) + 1},")]
-        rows, marks = {int(each["id"]): row for row, each in enumerate(self.rows)}, list[Mark]()
-        for track, x, y, width, height in boxes:
-            marks.append({"box": [x - 1, y - 1, x - 1 + width, y - 1 + height], "class": self.classes[0]})
-            if (row := rows.get(int(track))) is not None:
-                marks[-1].update({"class": self.rows[row]["class"], "row": row})
-        return marks
-
-    @cached_property
-    def stretch_seconds(self) -> float:
-        return max(STRETCH_SECONDS, round(STRETCH_FRAMES * self.seconds_a_look))
-
-    def places(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Clips that touch are one span of the time observed, so spans are cut at each start."""
-        starts = [*self.record.recordings.values(), math.inf]
-        for name, (offset, following) in zip(self.record.recordings, itertools.pairwise(starts), strict=True):
-            spans = [(max(start, offset), min(end, following)) for start, end in self.record.observed]
-            edges = [
-                np.linspace(start, end, max(round((end - start) / self.stretch_seconds), 1) + 1) - offset
-                for start, end in spans
-                if end > start + 0.01
-            ]
-            if tiles := [[a, 0, b, 1] for each in edges for a, b in itertools.pairwise(each.round(3))]:
-                yield name, np.array(tiles), np.ones(len(tiles), bool)
+    def counted_part(self, image: Image) -> shapely.Geometry | None:
+        return self.gauge.view
 
     def worth(self, sheet: str, marks: Sequence[Mark]) -> np.ndarray:
-        return np.array([-1.0 if mark.get("upstream") else 1.0 for mark in marks])
+        weight = self.origin.options["speed"] * self.seconds_a_look / self.gauge.visible_metres
+        return np.array([weight * self.gauge.will_see(centres(np.array(mark["box"]))) for mark in marks])
+
+    def usual_worth(self) -> float:
+        return self.record.unit
 
     def _where(self, sheet: str, mark: Mark) -> tuple[str, float, np.ndarray]:
-        seconds, share = centres(np.array(mark["box"])).tolist()
-        return sheet, seconds, self.gauge.line.point(share)
-
-    def frames_of(self, recording: str, start: float, end: float) -> Iterator[tuple[float, np.ndarray]]:
-        """With their seconds, from a little before a stretch to a little after."""
-        margin = STRETCH_MARGIN * self.stretch_seconds
-        start, end = max(start - margin, 0), end + margin
-        if recording == STILLS:
-            shots = (shot for _, shot in self._shots.values() if start <= shot.seconds <= end)
-            yield from ((shot.seconds, read_image(str(shot.path))) for shot in shots)
-            return
-        clock, due = self._clock(recording), start
-        for own_seconds, pixels in moments_from(str(self.origin.path_of(recording)), start * clock):
-            if (seconds := own_seconds / clock) > end:
-                return
-            if seconds >= due:
-                due = seconds + 0.75 * (end - start) / MOST_FRAMES_SHOWN
-                yield seconds, pixels()
+        recording, shot = self._shots[sheet]
+        return recording, shot.seconds, centres(np.array(mark["box"]))

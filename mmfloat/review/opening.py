@@ -12,10 +12,11 @@ from mmfloat.inference.detector import Detector
 from mmfloat.inference.result_tables import images_beside
 from mmfloat.media.kinds import Kind
 from mmfloat.media.sources import find_sources
-from mmfloat.review.count_results import DensityResults, TrackedResults
+from mmfloat.review.count_results import DensityResults
 from mmfloat.review.origin import Origin
 from mmfloat.review.photo_results import SIGHTINGS, DetectResults, SurveyResults
 from mmfloat.review.results import Results
+from mmfloat.review.tracked_results import TrackedResults
 from mmfloat.transport.results import CROSSINGS, RECORD, Record
 
 TABLES = {"count": CROSSINGS, "survey": SIGHTINGS, "detect": outputs.DETECTIONS}

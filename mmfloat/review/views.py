@@ -11,12 +11,12 @@ from mmfloat.media.images import resized
 from mmfloat.ops.boxes import sides
 from mmfloat.ops.placement import Rect, fitted_size
 from mmfloat.reports.crops import jpeg
-from mmfloat.review.count_results import CROSSING_REACH, TrackedResults
 from mmfloat.review.decisions import LABEL, SAMPLE
 from mmfloat.review.journal import Entry
 from mmfloat.review.results import Mark
 from mmfloat.review.review import Review
 from mmfloat.review.tiles import are_in
+from mmfloat.review.tracked_results import CROSSING_REACH, TrackedResults
 from mmfloat.transport.notes import when
 
 # A tile is shown with this share of it around, so that an object on its edge can be recognised.

@@ -44,8 +44,9 @@ def event_from(record: list) -> Event:
     if kind == "Scene":
         return Scene(b64decode(values[0]), *values[1:])
     if kind == "Path":
-        sightings, best, seconds, xy = values
-        return Path(Track(sightings, (*best[:-1], b64decode(best[-1]))), np.array(seconds), np.array(xy))
+        sightings, (*best, picture), seconds, xy = values
+        clearest: Any = *best, b64decode(picture)
+        return Path(Track(sightings, clearest), np.array(seconds), np.array(xy))
     if kind == "Sighted":
         name, number, seconds, found, pictures, rows, metres = values
         look = Look(name, number, seconds, detections_from(found), list(map(b64decode, pictures)))

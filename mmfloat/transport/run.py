@@ -6,14 +6,12 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from tqdm import tqdm
 
 from mmfloat.errors import UserError
@@ -21,21 +19,16 @@ from mmfloat.files import replacing, sole_writer, write_json
 from mmfloat.inference import outputs
 from mmfloat.inference.detector import Detector
 from mmfloat.inference.progress import PROGRESS, Part, Progress
-from mmfloat.inference.result_tables import detector_beside, provenance
 from mmfloat.media.finding import RESULTS_MARK
 from mmfloat.media.frames import Frame
-from mmfloat.media.kinds import Kind
-from mmfloat.media.names import writable
-from mmfloat.media.sources import Source, find_sources
 from mmfloat.media.tables import table_writer
 from mmfloat.reports.pages import REPORT
 from mmfloat.team import ALONE, Team
 from mmfloat.transport import results
 from mmfloat.transport.annotating import write_video
 from mmfloat.transport.event_records import event_from, event_record
-from mmfloat.transport.footage import STILLS, Gap, Recording, recordings_of
-from mmfloat.transport.gauge import given_line
-from mmfloat.transport.given import GivenDetections
+from mmfloat.transport.footage import STILLS, Gap, Recording
+from mmfloat.transport.inputs import Inputs, read_inputs
 from mmfloat.transport.notes import notes_on
 from mmfloat.transport.report import write_report
 from mmfloat.transport.results import Record, Transport
@@ -43,7 +36,6 @@ from mmfloat.transport.searching import Searcher
 from mmfloat.transport.settings import Settings
 from mmfloat.transport.tally import Tally
 from mmfloat.transport.watching import WEAK_SHARE, Event, watch
-from mmfloat.transport.water import Water
 
 VIDEOS = "videos"
 _FOLDERS = results.TRACKS, results.OBJECTS, VIDEOS
@@ -136,73 +128,7 @@ def _finish(tally: Tally) -> None:
         write_report(transport, scratch, folder / results.OBJECTS)
 
 
-def _skipped(sources: Sequence[Source]) -> list[str]:
-    photos = [each.name for each in sources if each.is_picture and each.kind is not Kind.VIDEO]
-    has_clips = any(each.kind is Kind.VIDEO for each in sources)
-    notes = [f"{each.name} was skipped: {each.problem}." for each in sources if each.kind is Kind.UNKNOWN][:5]
-    return notes + (
-        [f"Pictures beside the clips were skipped: {len(photos):,}, such as {photos[0]}."]
-        if photos and has_clips
-        else []
-    )
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    named: list[Any]
-    sources: list[Source]
-    settings: Settings
-    recordings: list[Recording]
-    watched: list[Recording]  # the same, with any given detections
-    points: Path | None
-    water: Water | None
-    record: Record
-    model: dict[str, Any]
-
-
-def _read_inputs(
-    named: list[Any],
-    settings: Settings,
-    table: Path | None,
-    points: Path | None,
-    detector: Detector | None,
-    held: ExitStack,
-) -> _Inputs:
-    sources, given = find_sources(named) if named else [], None
-    model = detector.record() if detector else detector_beside(table) if table else {}
-    if table:
-        given = held.enter_context(closing(GivenDetections(table, sources, list(map(str, model.get("classes", ()))))))
-    recordings = (
-        given.recordings(settings.interval) if given and not sources else recordings_of(sources, settings.interval)
-    )
-    if (size_wh := next((each.size_wh for each in recordings if each.size_wh), None)) is None:
-        gap = next((x for x in recordings[0].frames() if isinstance(x, Gap)), Gap(0, recordings[0].name, "it is empty"))
-        raise UserError(f"Nothing could be counted. {gap.name}: {gap.problem}.")
-    water = Water.from_points(points, size_wh, settings.water_level) if points else None
-    given_line(settings, size_wh, water)  # which refuses a wrong one before the work
-    (source, notes), outline = (
-        provenance(table, model),
-        shapely.get_coordinates(settings.view(size_wh)).round(1).tolist(),
-    )
-    title, classes = (
-        writable(Path(named[0] if named else table or "").resolve().name),
-        given.classes if given else model["classes"],
-    )
-    record = Record(title, source, list(classes), size_wh, recordings[0].start, outline, notes + _skipped(sources))
-    return _Inputs(
-        named,
-        sources,
-        settings,
-        recordings,
-        list(map(given.onto, recordings)) if given else recordings,
-        points,
-        water,
-        record,
-        model,
-    )
-
-
-def _count(inputs: _Inputs, folder: Path, detector: Detector | None, progress: Progress, team: Team) -> None:
+def _count(inputs: Inputs, folder: Path, detector: Detector | None, progress: Progress, team: Team) -> None:
     """Ends with KeyboardInterrupt if it was stopped, once the results so far are written."""
     record, settings = inputs.record, inputs.settings
     weakly = detector and detector.on(progress.plan["runtime"]).down_to(WEAK_SHARE * detector.score_threshold)
@@ -266,7 +192,7 @@ def run_count(
         (*_FOLDERS, *(() if table else _DETECTORS_FILES), *_FILES),
     )
     with ExitStack() as held:
-        inputs = _read_inputs(named, options, table, points, detector, held)
+        inputs = read_inputs(named, options, table, points, detector, held)
 
         def make_plan() -> dict[str, Any]:
             if replaces := _holds_a_count(out, names, overwrite):

@@ -52,7 +52,7 @@ class Searcher:
 
     @cached_property
     def _chooser(self) -> ScaleChooser | None:
-        return self.detector and self.detector.pipeline.chooser_for(self.sources)
+        return self.detector.pipeline.chooser_for(self.sources) if self.detector else None
 
     def _batch(self, shots: Iterator[Shot | Gap], recording: Recording, last: list[float]) -> Iterator[Shot | Gap]:
         """`last` holds the time of the last shot taken, from one batch to the next."""
