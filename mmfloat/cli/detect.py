@@ -75,7 +75,7 @@ def _detect(args: argparse.Namespace, team: Team, held: ExitStack) -> Result:
         held.enter_context(sole_writer(out))
         asked = {"--every": args.every, "--pictures": args.pictures, "--labels": args.labels}
         job = {"command": "detect", "set of files": [each.name for each in sources], **detector.job(), **asked}
-        return Progress.begin(out, job, args.resume, make_plan)
+        return Progress.begin(out / outputs.DETECTIONS, job, args.resume, make_plan)
 
     progress = team.from_leader(begin)
     if progress.is_finished:

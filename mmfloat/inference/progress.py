@@ -102,15 +102,15 @@ class Progress:
     is_resumed: bool
 
     @classmethod
-    def begin(cls, out: Path, job: dict[str, Any], resume: bool, make_plan: Callable[[], dict[str, Any]]) -> Self:
-        """`job` is whatever decides the results. Only the same job is resumed, and `make_plan` begins any other."""
-        folder = out / PROGRESS
+    def begin(cls, table: Path, job: dict[str, Any], resume: bool, make_plan: Callable[[], dict[str, Any]]) -> Self:
+        """`job` is whatever decides the results, and `table` their main file. `make_plan` begins a new run."""
+        out, folder = table.parent, table.parent / PROGRESS
         digests = {
             name: hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
             for name, value in (job | {"release of mmfloat": __version__}).items()
         }
-        if resume and (folder / PLAN).exists():
-            plan = json.loads((folder / PLAN).read_bytes())
+        plan = json.loads((folder / PLAN).read_bytes()) if resume and (folder / PLAN).exists() else {}
+        if plan and ("outcome" not in plan or table.exists()):
             if changed := [name for name, digest in digests.items() if plan["job"].get(name) != digest]:
                 raise UserError(
                     f"The run in {out} cannot be resumed with another {changed[0]}. Use --overwrite instead."

@@ -122,12 +122,13 @@ def create_app(review: Review, teacher: Teacher) -> Flask:
     def decide() -> dict[str, Any]:
         with review.lock:
             known = review.decisions.classes()
-            leads, accept, name = _sent(
+            sent = _sent(
                 finds=lambda ids: [int(each) for each in ids if each >= 0],
                 accept=bool,
                 name=lambda name: None if name is None else views.class_name(name, known),
+                shown_as=lambda kind: kind if kind in STATES else None,
             )
-            return {"id": review.decide(leads, accept, name)["id"], "state": state()}
+            return {"id": review.decide(*sent)["id"], "state": state()}
 
     @app.post("/api/undo")
     def undo() -> dict[str, Any]:

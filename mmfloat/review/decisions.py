@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Decisions:
         for entry in entries:
             self.add(entry)
 
+    @cached_property
+    def _rows_by_picture(self) -> dict[tuple, list]:
+        pictures = map(self.results.picture_of, range(len(self.states)))
+        return {(name, *box.tolist()): [row] for row, (name, box) in enumerate(pictures)}
+
     def _targets_of(self, sheet: str, box: list[float]) -> list:
         rows = self.results.rows_on.get(sheet, np.zeros(0, int))
         rows = rows[np.abs(self._middles[rows, 0] - (box[0] + box[2]) / 2) <= box[2] - box[0] + 1]
@@ -47,16 +53,19 @@ class Decisions:
         return [target]
 
     def add(self, entry: Entry) -> None:
+        is_of_another_line = entry.get("line", self.results.line) != self.results.line
         if entry["kind"] == "undo":
             self._undo(entry["of"])
         elif entry["kind"] == "verdicts":
             self.entries[entry["id"]], self._targets[entry["id"]] = entry, []
             for verdict in entry["verdicts"]:
-                for target in self._targets_of(verdict["sheet"], verdict["box"]):
+                # On another line an object is known only by its picture, and one that does not cross it is gone.
+                same = self._rows_by_picture.get(tuple(verdict["seen"]), []) if is_of_another_line else None
+                for target in self._targets_of(verdict["sheet"], verdict["box"]) if same is None else same:
                     self._verdicts[target].append((entry["id"], verdict))
                     self._targets[entry["id"]].append(target)
                     self._update(target)
-        elif entry["kind"] == "marks":
+        elif entry["kind"] == "marks" and not is_of_another_line:
             self.entries[entry["id"]] = entry
             self._markings[entry["sheet"]][key_of(entry["job"], entry["sheet"], entry["area"])].append(entry)
             self._update_sheet(entry["sheet"])

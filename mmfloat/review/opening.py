@@ -28,11 +28,11 @@ def table_in(folder: Path) -> tuple[str, Path] | None:
 
 
 def read_results(folder: Path, photos: Path | None) -> Results:
+    if (folder / CROSSINGS).exists() and not (folder / RECORD).exists():
+        raise UserError(f"The count in {folder} is not finished. Run its command again with --resume.")
     origin = Origin.read(folder, (table_in(folder) or ["detect"])[0], photos)
     if origin.command != "count":
         return (SurveyResults if origin.command == "survey" else DetectResults).read(folder, origin)
-    if not (folder / RECORD).exists():
-        raise UserError(f"The count in {folder} was not finished. Run it again with --overwrite.")
     record = Record.load(folder / RECORD)
     return (DensityResults if record.is_by_density else TrackedResults).read(folder, origin, record)
 

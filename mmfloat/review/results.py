@@ -57,6 +57,11 @@ class Results(ABC):
             rows.setdefault(name, []).append(row)
         return {name: np.array(each) for name, each in rows.items()}
 
+    @property
+    def line(self) -> list[float] | None:
+        """For sheets of time and place: the line and its direction, without which their boxes mean nothing."""
+        return None
+
     def sheet_names(self) -> list[str]:
         return list(self.images)
 

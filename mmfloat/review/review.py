@@ -64,6 +64,8 @@ class Review:
 
     def _lay_over(self) -> None:
         results = self.results
+        if results.line:  # the frames to label stay those of the first count
+            results.images = self.first_results.images
         self.decisions = Decisions(results, self.journal.entries)
         self.sample = Sample.load(path) if (path := sample_file(self.work, results)).exists() else None
         leads = np.flatnonzero(results.leads == np.arange(len(results.leads)))
@@ -83,6 +85,8 @@ class Review:
             self._lay_over()
 
     def _record(self, kind: str, **values: Any) -> Entry:
+        if self.results.line and (kind == "verdicts" or values.get("job") == SAMPLE):
+            values["line"] = self.results.line
         self.decisions.add(entry := self.journal.add(kind, **values))
         return entry
 
@@ -91,13 +95,21 @@ class Review:
         rows = self._doubtful_first
         return rows[(self.decisions.states[rows] == STATES[state]) & ~self.decisions.is_marked_over[rows]]
 
-    def decide(self, leads: Sequence[int], accept: bool, name: str | None = None) -> Entry:
-        """On every sighting of these objects. `name` is a class in place of their own."""
+    def decide(self, leads: Sequence[int], accept: bool, name: str | None = None, shown_as: str | None = None) -> Entry:
+        """On every sighting of these objects. `name` is a class in place of their own.
+
+        With `shown_as`, they must all still be in that state.
+        """
+        if shown_as and not np.isin(leads, self.finds(shown_as)).all():
+            raise StaleError("Some of these were decided in another tab. What is left is now shown.")
         results, verdicts = self.results, []
         for row in np.flatnonzero(np.isin(results.leads, leads)).tolist():
             mark = {key: value for key, value in results.mark_of(row).items() if key != "row"}
             wanted = (name or self.decisions.class_of(results.leads[row])) if accept else None
             verdicts.append({"sheet": results.sheets[row], **mark, "class": wanted})
+            if results.line:
+                image, box = results.picture_of(row)
+                verdicts[-1]["seen"] = [image, *box.tolist()]
         if not verdicts:
             raise StaleError("There is no such find.")
         return self._record("verdicts", verdicts=verdicts)

@@ -4,8 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import shapely
 
 from mmfloat.media.images import read_image
 from mmfloat.media.video import FRAME_MARK, moments_from
@@ -15,14 +17,16 @@ from mmfloat.review.origin import Image
 from mmfloat.review.results import Mark
 from mmfloat.transport import results as files
 from mmfloat.transport.footage import STILLS
+from mmfloat.transport.gauge import Gauge
+from mmfloat.transport.lines import Line
 
 # Half of a crossing's box on its recording's sheet: in seconds, and as a share of the line.
 CROSSING_REACH = np.array([0.75, 0.03])
 # A stretch to mark lasts the longer of these, and is shown with a share of that before and after.
 STRETCH_SECONDS, STRETCH_FRAMES, STRETCH_MARGIN = 5, 10, 0.2
-MOST_FRAMES_SHOWN = 70
-# Frames to label are this far apart, so that those kept aside show other objects than those learnt.
-LABEL_SECONDS = 10
+MOST_FRAMES_SHOWN, BRIDGED_FRAMES = 70, 60
+# Frames to label are this far apart if the footage allows, so that those kept aside show other objects.
+LABEL_SECONDS, LEAST_FRAMES_TO_LABEL = 10, 10
 
 
 class TrackedResults(CountResults):
@@ -37,8 +41,21 @@ class TrackedResults(CountResults):
         return row["recording"], np.concatenate([middle - CROSSING_REACH, middle + CROSSING_REACH]).round(4).tolist()
 
     def _images(self, rows: Sequence[dict[str, str]]) -> Iterator[Image]:
-        periods = {(row["recording"], float(row["image_seconds"]) // LABEL_SECONDS): row for row in rows}
+        apart = min(LABEL_SECONDS, sum(end - start for start, end in self.record.observed) / LEAST_FRAMES_TO_LABEL)
+        periods = {(row["recording"], float(row["image_seconds"]) // apart): row for row in rows}
         return (self._image(row["image"], row["recording"], float(row["image_seconds"])) for row in periods.values())
+
+    @property
+    def line(self) -> list[float]:
+        return [*(self.record.line or ()), *(self.record.downstream_xy or ())]
+
+    def population(self) -> Any:
+        return [np.round(self.record.observed).tolist(), list(self.record.recordings), self.line]
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        """In pixels, which is all that a mark needs."""
+        return Gauge(Line(*self.line[:4]), 1, None, shapely.box(0, 0, *self.record.size_wh))
 
     def sheet_names(self) -> list[str]:
         return list(self.record.recordings)
@@ -54,8 +71,19 @@ class TrackedResults(CountResults):
         recording, _, number = image.name.rpartition(FRAME_MARK)
         if image.seconds is None:
             recording, number = STILLS, str(self._shots[image.name][1].number)
+        boxes, frame, last = [], int(number) + 1, np.full(6, -1.0)
         with (self.folder / files.TRACKS / f"{recording}.txt").open() as file:
-            boxes = [list(map(float, line.split(",")[1:6])) for line in file if line.startswith(f"{int(number) + 1},")]
+            # A track's rows follow each other. This frame may lie between two of them, or not have been searched.
+            for now in (
+                np.array(line.split(",")[:6], float)
+                for line in file
+                if abs(int(line.partition(",")[0]) - frame) < BRIDGED_FRAMES
+            ):
+                if now[0] == frame:
+                    boxes.append(now[1:].tolist())
+                elif now[1] == last[1] and last[0] < frame < now[0]:
+                    boxes.append((last + (now - last) * (frame - last[0]) / (now[0] - last[0]))[1:].tolist())
+                last = now
         rows, marks = {int(each["id"]): row for row, each in enumerate(self.rows)}, list[Mark]()
         for track, x, y, width, height in boxes:
             marks.append({"box": [x - 1, y - 1, x - 1 + width, y - 1 + height], "class": self.classes[0]})

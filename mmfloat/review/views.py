@@ -62,7 +62,7 @@ def picture_showing(review: Review, row: int) -> int:
     name, box = review.results.picture_of(row)
     pictures = enumerate(review.results.pictures)
     if (number := next((n for n, x in pictures if x.image.name == name and are_in(box, list(x.rect))), None)) is None:
-        raise UserError("That frame is not among those to label, which are ten seconds apart.")
+        raise UserError("That frame is not among those to label, which are some seconds apart.")
     return number
 
 

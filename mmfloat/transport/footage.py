@@ -24,6 +24,8 @@ STILLS = "stills"
 # The camera paused if a frame comes later than both of these: seconds, and usual intervals.
 PAUSE_SECONDS, PAUSE_INTERVALS = 1.5, 2.5
 MOST_STILLS_A_SECOND = 60
+# Those times are taken as exact if this share of the stills are equally far apart.
+EXACT_SHARE, FEWEST_TO_EVEN = 0.95, 5
 NO_TIME = "it has no time in its EXIF tags or its name"
 
 
@@ -108,6 +110,17 @@ def on_one_clock(times: Sequence[datetime]) -> list[datetime]:
     return list(times) if all(time.tzinfo for time in times) else [time.replace(tzinfo=None) for time in times]
 
 
+def _evened(written: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """A timer's regular times, as far as those agree with the whole seconds that were written."""
+    if len(written) < FEWEST_TO_EVEN:
+        return spread
+    numbers = np.arange(len(written))
+    regular = np.polyval(np.polyfit(numbers, written, 1), numbers)
+    if np.ptp(written - regular) <= 1:
+        return regular
+    return np.concatenate(list(map(_evened, np.array_split(written, 2), np.array_split(spread, 2))))
+
+
 def _seconds(times: Sequence[datetime]) -> list[float]:
     """From the first. Most cameras write whole seconds, so stills that share one are spread over it."""
     groups = [(time, len(list(alike))) for time, alike in itertools.groupby(times)]
@@ -121,6 +134,12 @@ def _seconds(times: Sequence[datetime]) -> list[float]:
         for index, (time, count) in enumerate(groups)
         for place in range(count)
     ]
+    written = np.array([(time - times[0]).total_seconds() for time in times])
+    steps = np.diff(seconds).round(3)
+    if not (written % 1).any() and np.mean(steps == np.median(steps)) < EXACT_SHARE:
+        cuts = np.flatnonzero(steps > PAUSE_INTERVALS * max(np.median(steps), 1)) + 1
+        runs = map(_evened, np.split(written, cuts), np.split(np.array(seconds), cuts))
+        seconds = np.concatenate(list(runs)).tolist()
     return [each - seconds[0] for each in seconds]
 
 

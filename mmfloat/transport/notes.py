@@ -43,5 +43,10 @@ def notes_on(record: Record, speed: float | None, misfit_px: float | None) -> It
         yield "Nothing was seen to float past, so there is no flow to lay a line across."
     if len(record.recordings) > 1 and not record.start:
         yield "Not every clip has a time in its name or its tags, so they are laid end to end in order of name."
+    if record.overlapping:
+        yield (
+            f"Clips that start before the one before them ends: {len(record.overlapping):,}, such as "
+            f"{record.overlapping[0]}. They were taken to follow it. Remove any that are copies."
+        )
     if misfit_px is not None and misfit_px > 5:
         yield f"The control points fit to {misfit_px:.0f} pixels, so lengths and speeds are rough."

@@ -46,6 +46,7 @@ class Record:
     is_by_density: bool = False
     unit: float = 1.0  # the most objects that one row stands for
     recordings: dict[str, float] = field(default_factory=dict)  # when each starts
+    overlapping: list[str] = field(default_factory=list)  # those that start before the last has ended
     observed: list[list[float]] = field(default_factory=list)
     problems: dict[str, list[str]] = field(default_factory=dict)
     moves: list[float] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """A whole count, from footage to files."""
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -202,10 +203,15 @@ def run_count(
         def begin() -> Progress:
             held.enter_context(sole_writer(out))
             job: dict[str, Any] = {"command": "count", "set of files": [each.name for each in inputs.sources]}
-            job |= detector.job() if detector else {"--detections": table and [table.name, table.stat().st_size]}
+            if table:
+                job["--detections"] = hashlib.file_digest(held.enter_context(table.open("rb")), "sha256").hexdigest()
+            job |= detector.job() if detector else {}
             asked = vars(options) | {"control_points": points and points.read_bytes()}
             return Progress.begin(
-                out, job | {f"--{k.replace('_', '-')}": v for k, v in asked.items()}, resume, make_plan
+                out / results.CROSSINGS,
+                job | {f"--{k.replace('_', '-')}": v for k, v in asked.items()},
+                resume,
+                make_plan,
             )
 
         progress = team.from_leader(begin)

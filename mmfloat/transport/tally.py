@@ -26,6 +26,8 @@ ENOUGH_PATHS = 5
 MOST_MOVES, RECENT_CROSSINGS = 1000, 100
 # Two tracks that were seen side by side for this long are two objects.
 SHARED_SECONDS = 0.5
+# Clips' times are rounded, and cameras repeat a moment at each cut.
+OVERLAP_SECONDS = 3
 
 
 @dataclass
@@ -49,7 +51,10 @@ class Tally:
         record, self._name = self.record, recording.name
         self._offset = record.observed[-1][1] if record.observed else 0.0
         if recording.start and record.start:
-            self._offset = max(self._offset, (recording.start - record.start).total_seconds())
+            own = (recording.start - record.start).total_seconds()
+            if own < self._offset - OVERLAP_SECONDS:
+                record.overlapping.append(recording.name)
+            self._offset = max(self._offset, own)
         record.recordings[recording.name] = self._offset
         self._tracks_file().parent.mkdir(parents=True, exist_ok=True)
         self._tracks_file().touch()

@@ -23,7 +23,8 @@ STRETCH_SECONDS, STRETCH_LOOKS = 20, 40
 LOOKS_ON_THE_WAY, LONGEST_STEP_SECONDS = 20, 0.5
 # Seconds between looks: below the first they are always tracked, and above the second never.
 SURELY_NEAR, SURELY_FAR = 1.5, 30
-# In between, they are if this share of the detections can be followed. So many detections settle that.
+# In between, they are if this share of the detections can be followed, or twice that where a speed was
+# given. So many detections settle it.
 FOLLOWED_SHARE, ENOUGH_DETECTIONS, MOST_LOOKS_TO_JUDGE = 0.3, 40, 2000
 # An object is followed down to this share of the threshold. It has many chances to score well by luck, so its best
 # score must be above the threshold by this share of the way to 1.
@@ -89,9 +90,9 @@ class _Watcher:
         followed = sum(
             len(x.spots) for x in tracks if len(x.spots) > 2 and trial.flow and path_of(x, trial.flow, watch)
         )
-        if moving >= ENOUGH_DETECTIONS:
-            self.is_tracked = followed >= FOLLOWED_SHARE * moving
-        return followed >= FOLLOWED_SHARE * moving
+        is_tracked = followed >= FOLLOWED_SHARE * moving * (2 if self.speed else 1)
+        self.is_tracked = is_tracked if moving >= ENOUGH_DETECTIONS else None
+        return is_tracked
 
     def _sighted(self, looks: Sequence[Look], end: float) -> Iterator[Event]:
         if not self.speed:

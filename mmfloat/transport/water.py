@@ -25,6 +25,7 @@ _COLUMNS = {
 }
 # Points within this many metres of the water's level lie on it.
 LEVEL_METRES = 0.05
+LEAST_METRES = 0.1
 # As a share of the frame's long side: a worse fit means that a point is mistyped.
 MAX_MISFIT = 0.03
 # Water that is more than this many times as far away as the control points is too coarse to measure.
@@ -93,6 +94,8 @@ class Water:
         pixels, ground, heights = _read_points(path)
         if not (np.abs(pixels / size_wh - 0.5) <= 0.52).all():
             raise UserError(f"{path}: x and y are pixels, but some lie outside the frame of {size_wh[0]}x{size_wh[1]}.")
+        if np.ptp(ground) < LEAST_METRES:
+            raise UserError(f"{path}: east and north are metres. For degrees, call the columns lat and lon.")
         for points in (pixels, ground):
             spreads = np.linalg.svd(points - points.mean(0), compute_uv=False)
             if not spreads[1] > 0.02 * spreads[0]:

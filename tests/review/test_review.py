@@ -290,3 +290,28 @@ def test_a_bare_table_is_reviewed_with_the_photos_that_it_names():
     Path("other").mkdir(), Path("photos/0.png").rename("other/x.png")
     with pytest.raises(UserError, match="names none"):
         opened("found", "other")
+
+
+def test_on_another_line_verdicts_follow_their_objects_and_marked_stretches_lapse(cli):
+    arguments = *filmed(FIVE), "--overwrite"
+    cli(*arguments, *LINE)
+    web = opened("out")
+    web.ask("verdicts", finds=[0], accept=False)
+    web.ask("verdicts", finds=[1, 2, 3, 4], accept=True)
+    assert mark_sample(web, lambda place: place["marks"])["corrected"][0] == 4 and web.ask("state")["pictures"] >= 4
+    cli(*arguments, *LINE, "--line-metres", 6)
+    assert opened("out").ask("state")["corrected"][0] == 4
+    cli(*arguments, "--line", 150, 200, 150, 0)
+    web = opened("out")
+    assert (ids(web, "rejected"), ids(web, "accepted"), web.ask("state")["corrected"]) == ([0], [1, 2], None)
+    assert len(read_rows(web.review.publish() / "crossings.csv")) == 2
+    assert mark_sample(web, lambda place: place["marks"])["corrected"][0] == 2
+    Path("out/count.json").unlink()
+    assert "--resume" in cli("review", "out", status=1).err
+
+
+def test_accepting_the_rest_does_not_undo_another_tabs_rejections():
+    web = opened(detect_results())
+    web.ask("verdicts", finds=[1], accept=False)
+    web.ask("verdicts", 409, finds=[1, 3], accept=True, shown_as="unchecked")
+    assert (ids(web, "rejected"), ids(web, "accepted")) == ([1], [])

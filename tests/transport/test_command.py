@@ -219,3 +219,16 @@ def test_the_report_shows_the_rate_the_line_the_gaps_and_each_object_offline(cli
     assert page.evaluate("[...document.querySelectorAll('#objects img')].map(x => x.naturalWidth)") == [128] * 5
     assert HOSTILE in page.text_content("#object-1") and not events
     assert page.evaluate("document.documentElement.scrollWidth") <= screen["viewport"]["width"]
+
+
+@pytest.mark.parametrize("interval", [0.3, 0.7, 1.5])
+def test_stills_whose_times_are_rounded_to_seconds_are_evened_out(cli, interval):
+    objects = [drifter(6 + 2.3 * number, 30 + 97 * number % 300, 60) for number in range(20)]
+    summary = cli(*stills(objects, np.arange(0.4, 60, interval).tolist())).json
+    assert summary["total"] == 20 and summary["speed_px_s"] == pytest.approx(60, rel=0.01)
+
+
+def test_a_copy_of_a_clip_is_pointed_out(cli):
+    frames = write_clip("in/20260501_120000.mp4", FIVE, np.arange(0, 20, 0.2))
+    Path("in/20260501_120000 (1).mp4").write_bytes(Path("in/20260501_120000.mp4").read_bytes())
+    assert "copies" in cli("count", "in", "--detections", write_table("found.csv", FIVE, frames)).out

@@ -54,9 +54,9 @@ export async function open() {
 }
 
 // A card changes only once its decision is on disk.
-async function judge(chosen, accept, name) {
+async function judge(chosen, accept, name, shownAs) {
   if (!chosen.length) return;
-  const { id } = await decide("check", address("/api/verdicts"), { finds: chosen.map((card) => card.id), accept, name });
+  const { id } = await decide("check", address("/api/verdicts"), { finds: chosen.map((card) => card.id), accept, name, shown_as: shownAs });
   before.set(id, chosen.map((card) => [card, card.item.className, card.class]));
   for (const card of chosen) show(card, accept ? "accepted" : "rejected", name ?? card.class);
   if (rest().length) (cards[cards.indexOf(chosen.at(-1)) + 1] ?? rest()[0]).item.focus();
@@ -109,7 +109,7 @@ export function press(key) {
 // These take the cards that are on the screen at the click, so that a double click cannot judge unseen ones.
 const judgeRest = (accept) => () => {
   const chosen = rest();
-  inTurn(() => judge(chosen.filter((card) => cards.includes(card)), accept));
+  inTurn(() => judge(chosen.filter((card) => cards.includes(card) && !card.item.className), accept, undefined, showing()));
 };
 $("accept-rest").onclick = judgeRest(true);
 $("reject-rest").onclick = judgeRest(false);
