@@ -48,13 +48,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--no-peers", action="store_true")
     args, rows = parser.parse_args(), []
+    names = ["mmfloat"] if args.no_peers else ["mmfloat", "ByteTrack", "OC-SORT"]
     for frames_a_second, rate in itertools.product((25, 5, 1), RATES):
         seeds = range(args.first_seed, args.first_seed + args.seeds)
         films = [replace(view, rate=rate).film(frames_a_second, seed) for view in VIEWS for seed in seeds]
         truths = np.array([film.downstream - film.upstream for film in films])
         cells = []
-        for name in ("mmfloat", "ByteTrack", "OC-SORT"):
+        for name in names:
             tries = (
                 [[ours(film) for film in films]]
                 if name == "mmfloat"
@@ -64,7 +66,7 @@ def main() -> None:
             cells.append(f"{np.abs(errors).mean():.1f} % ({errors.min():+.0f} to {errors.max():+.0f})")
         rows.append([frames_a_second, rate, *cells])
         print(rows[-1], flush=True)
-    print_table(["Frames a second", "Objects a second", "mmfloat", "ByteTrack", "OC-SORT"], rows)
+    print_table(["Frames a second", "Objects a second", *names], rows)
 
 
 if __name__ == "__main__":
