@@ -52,7 +52,7 @@ def command(*arguments):
         return main(list(map(str, arguments))), text.getvalue(), Card.convolutions > 1
 
 
-@pytest.mark.parametrize("config", ["mmfloat_n", "yolow_crops"])
+@pytest.mark.parametrize("config", ["mmfloat_n", *slow("yolow_crops")])
 def test_train_resume_test_and_detect(on_gpu, cli, scenes, config):
     run, model = (config, "--data", scenes, "--work-dir", "run"), "run/last.safetensors"
     status, text, used = on_gpu(command, "train", *run, *QUICK)

@@ -51,7 +51,8 @@ def run(args: argparse.Namespace) -> Result:
     }
     FloatRunner.from_cfg(load_config("mmfloat_n", settings)).train()
     passing = write_clip(folder / "clip.mp4")
-    detector = Detector(folder / "last.safetensors", device=args.device or "auto")
+    # For so few frames, converting the model would take longer than it saves.
+    detector = Detector(folder / "last.safetensors", backend="torch", device=args.device or "auto")
     counted = run_count(folder / "clip.mp4", folder / "count", detector=detector, video=True).summary()["total"]
     return Result(
         f"See {folder / 'predictions.jpg'} for what it found and missed.\n"

@@ -14,6 +14,7 @@ class Observed(NamedTuple):
     end: float
     looks: int
     moving: int  # detections that lie on nothing fixed
+    crowded: int  # looks that had too many detections to keep all
 
 
 class Sighted(NamedTuple):

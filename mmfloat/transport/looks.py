@@ -12,6 +12,8 @@ from mmfloat.ops.detections import Detections
 
 # Boxes are no more exact than this, however small their objects.
 MIN_SIZE_PX = 8
+# Following takes time as the square of this, and more are a mat in which single objects cannot be told apart.
+MOST_IN_A_LOOK = 400
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from mmfloat.transport.looks import MOST_IN_A_LOOK
 from mmfloat.transport.results import Record
 
 # Fewer sightings of an object than this, on average, mean that many objects had too few to be followed.
@@ -38,6 +39,11 @@ def notes_on(record: Record, speed: float | None, misfit_px: float | None) -> It
         yield (
             f"Only {record.followed:,} of {record.moving:,} detections on the water could be followed. The others are "
             "glints and foam, or objects that pass too fast for these frames, and were not counted."
+        )
+    if record.crowded:
+        yield (
+            f"Frames with over {MOST_IN_A_LOOK} detections, of which only the surest were followed: {record.crowded:,}. "
+            "If those are litter, the count is low."
         )
     if record.line is None:
         yield "Nothing was seen to float past, so there is no flow to lay a line across."

@@ -1,9 +1,10 @@
 """A count's files, and the rates that follow from them."""
 
 import csv
-import itertools
 import json
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -52,6 +53,7 @@ class Record:
     moves: list[float] = field(default_factory=list)
     arrows: list[list[float]] = field(default_factory=list)
     looks: int = 0
+    crowded: int = 0  # those of them with too many detections to keep all
     tracks: int = 0
     moving: int = 0  # detections that lie on nothing fixed
     followed: int = 0  # those of them in tracks
@@ -90,13 +92,14 @@ def write_crossings(path: Path, rows: Iterator[dict[str, str]]) -> None:
 def put_in_order(path: Path, turn_round: bool) -> None:
     """Rows were written as tracks ended, before it was known which way most objects go."""
 
-    def rows() -> Iterator[dict[str, str]]:
-        for _, members in itertools.groupby(crossing_rows(path), lambda row: row["recording"]):
-            for _, packed in sorted((float(row["seconds"]), json.dumps(list(row.values()))) for row in members):
-                row = dict(zip(COLUMNS, json.loads(packed), strict=True))
-                yield row | {"direction": UPSTREAM if (row["direction"] == UPSTREAM) != turn_round else DOWNSTREAM}
-
-    write_crossings(path, rows())
+    with closing(sqlite3.connect("")) as store:  # a temporary file, so that months of rows need no memory
+        store.execute("create table crossings (seconds, row)")
+        store.executemany(
+            "insert into crossings values (?, ?)", ((float(x["seconds"]), json.dumps(x)) for x in crossing_rows(path))
+        )
+        rows = (json.loads(row) for (row,) in store.execute("select row from crossings order by seconds, rowid"))
+        ways = {DOWNSTREAM: UPSTREAM, UPSTREAM: DOWNSTREAM} if turn_round else {}
+        write_crossings(path, (row | {"direction": ways.get(row["direction"], row["direction"])} for row in rows))
 
 
 @dataclass(frozen=True, eq=False)

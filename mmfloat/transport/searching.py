@@ -21,7 +21,7 @@ from mmfloat.ops.placement import fitted_size
 from mmfloat.reports.crops import cut_out, jpeg
 from mmfloat.transport.camera import MotionCheck
 from mmfloat.transport.footage import STILLS, Gap, Recording, Shot
-from mmfloat.transport.looks import Look
+from mmfloat.transport.looks import MOST_IN_A_LOOK, Look
 
 # Between searched frames, until the flow is known.
 FIRST_STEP_SECONDS = 0.2
@@ -115,6 +115,7 @@ class Searcher:
             found = frame.detections[
                 shapely.intersects_xy(self.view, *centres(frame.detections.boxes).clip(0, recording.size_wh).T)
             ]
+            found = found.best_first()[:MOST_IN_A_LOOK] if len(found) > MOST_IN_A_LOOK else found
             wants_pictures = len(found) > 0 and shot.seconds - pictured >= PICTURE_SECONDS
             wants_check, pixels = shot.seconds - checked >= CHECK_SECONDS, frame.pixels
             if pixels is None and shot.pixels and (wants_pictures or wants_check):

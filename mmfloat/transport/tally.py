@@ -86,6 +86,7 @@ class Tally:
         elif end > start:
             record.observed.append([start, end])
         record.looks, record.moving = record.looks + event.looks, record.moving + event.moving
+        record.crowded += event.crowded
         if self.gauge or len(self._waiting) >= ENOUGH_PATHS:
             self.settle()
 

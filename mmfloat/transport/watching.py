@@ -11,7 +11,7 @@ from mmfloat.media.frames import Frame
 from mmfloat.transport.events import Moved, Observed, Scene, Sighted
 from mmfloat.transport.following import Follower, moving_spots
 from mmfloat.transport.footage import Gap, Recording
-from mmfloat.transport.looks import Look, Spots
+from mmfloat.transport.looks import MOST_IN_A_LOOK, Look, Spots
 from mmfloat.transport.paths import Path, Watch, path_of
 from mmfloat.transport.searching import Searcher
 from mmfloat.transport.tracking import Track
@@ -124,7 +124,7 @@ class _Watcher:
         if len(follower.samples) > self.shown_steps:
             self.shown_steps = len(follower.samples)
             yield Scene(self.searcher.scene, _arrows(follower), self.shown_steps)
-        yield Observed(start, end, len(looks), moving)
+        yield Observed(start, end, len(looks), moving, sum(len(x.found) >= MOST_IN_A_LOOK for x in looks))
 
 
 def watch(recording: Recording, searcher: Searcher, speed: float | None) -> Iterator[Event]:

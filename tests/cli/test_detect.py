@@ -248,6 +248,8 @@ def test_earlier_results_stay_until_their_replacement_is_complete(cli, monkeypat
         "detections.csv",
         "detector.json",
         "images.csv",
+        "plan.json",
+        "sources.json",
     ]
 
 

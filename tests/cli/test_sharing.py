@@ -16,7 +16,7 @@ from mmfloat.inference import pipeline
 from mmfloat.inference.progress import Part
 from mmfloat.transport import run
 from tests.cli.test_detect import LOW, photo, video
-from tests.helpers import ROOT, read_rows
+from tests.helpers import ROOT, read_rows, slow
 
 
 def files_in(folder):
@@ -99,7 +99,7 @@ def test_torchrun_counts_as_one_process_does(cli):
     assert files_in("out") == files_in("whole")
 
 
-@pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.parametrize("lost", [0, *slow(1)])
 def test_two_ranks_detect_as_one_also_if_one_is_killed(cli, lost):
     command = archive()
     shutil.copytree("in", "in/more")

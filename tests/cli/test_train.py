@@ -123,12 +123,17 @@ def test_bad_data_stops_before_training_with_one_message(cli, own_scenes, file, 
 
 
 def test_the_demo_says_that_its_scenes_are_generated(cli, monkeypatch):
+    from functools import partial
+
     from mmfloat.cli import demo
+    from mmfloat.datasets.scenes import write_clip
 
     monkeypatch.setattr(demo, "SCENES", {"train": 4, "val": 2})
     monkeypatch.setattr(demo, "CROPS_PER_EPOCH", 16)
-    assert "scenes are generated" in cli("demo", "--epochs", 1).out
-    assert Path("work_dirs/demo/predictions.jpg").exists()
+    monkeypatch.setattr("mmfloat.datasets.scenes.write_clip", partial(write_clip, seconds=2, size_wh=(128, 96)))
+    text = cli("demo", "--epochs", 1).out
+    assert "scenes are generated" in text and "of the 2 objects that pass" in text
+    assert Path("work_dirs/demo/predictions.jpg").exists() and Path("work_dirs/demo/count/report.html").exists()
     cli("demo", "--epochs", 1)
     assert read_metrics("work_dirs/demo_2") == read_metrics("work_dirs/demo")
 

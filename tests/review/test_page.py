@@ -1,7 +1,9 @@
 """Each of the four jobs in a browser, by keyboard and mouse on a laptop and by touch on a phone."""
 
+import subprocess
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from mmfloat.datasets.formats.reading import read_data
+from mmfloat.review import teaching
 from tests.browsing import HOSTILE, LAPTOP, PHONE
 from tests.helpers import read_rows, slow
 from tests.review.reviewing import MISSED, ROCK, SEEN, detect_results, opened
@@ -186,7 +189,21 @@ def test_label(reviewing):
 
 
 @pytest.mark.parametrize("reviewing", [*slow(LAPTOP), PHONE], ids=["laptop", "phone"], indirect=True)
-def test_teach(reviewing):
+def test_teach(reviewing, monkeypatch):
+    def by_steps(command, **options):
+        """What a number of minutes teaches depends on the machine."""
+        if "--minutes" in command:
+            at = command.index("--minutes")
+            command = [
+                *command[:at],
+                "--epochs",
+                "1",
+                *command[at + 2 :],
+                "train_dataloader.sampler.crops_per_epoch=2400",
+            ]
+        return subprocess.Popen(command, **options)
+
+    monkeypatch.setattr(teaching, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": by_steps}))
     user = reviewing(detect_results(6))
     page, web = user.page, user.web
     user.go("teach")
@@ -197,7 +214,9 @@ def test_teach(reviewing):
     page.fill("#minutes", "0.4")
     user.press("#start")
     expect(page.locator("#progress")).to_be_visible()
-    assert page.inner_text("#command").startswith("mmfloat train --data ")
+    assert page.inner_text("#command").startswith("mmfloat train --data ") and "--minutes 0.4" in page.inner_text(
+        "#command"
+    )
     expect(page.locator("#comparison")).to_be_visible(timeout=300_000)
     assert page.locator("#comparison td").all_inner_texts()[:7] == ["Old model", "1", "1", "1", "New model", "2", "0"]
     user.press("#apply")

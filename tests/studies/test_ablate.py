@@ -62,6 +62,7 @@ def test_the_tutorial_and_what_a_second_run_repeats(cli, monkeypatch):
     assert before.items() < after.items() and [path.parent.name for path in after.keys() - before.keys()] == ["b_gated"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_continues_and_changed_data_reruns(cli, own_scenes):
     options = [
         "ablate",

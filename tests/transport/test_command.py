@@ -232,3 +232,9 @@ def test_a_copy_of_a_clip_is_pointed_out(cli):
     frames = write_clip("in/20260501_120000.mp4", FIVE, np.arange(0, 20, 0.2))
     Path("in/20260501_120000 (1).mp4").write_bytes(Path("in/20260501_120000.mp4").read_bytes())
     assert "copies" in cli("count", "in", "--detections", write_table("found.csv", FIVE, frames)).out
+
+
+def test_a_frame_with_more_detections_than_can_be_followed_is_pointed_out(cli):
+    glare = [lambda now, x=x: (x % 600 + 20, x // 600 * 9 + 300) if now == 8 else None for x in range(0, 3000, 7)]
+    summary = cli(*filmed([*FIVE, *glare]), *LINE, "--json").json
+    assert summary["total"] == 5 and "over 400 detections" in summary["notes"][0]
