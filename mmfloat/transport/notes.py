@@ -42,7 +42,7 @@ def notes_on(record: Record, speed: float | None, misfit_px: float | None) -> It
         )
     if record.crowded:
         yield (
-            f"Frames with over {MOST_IN_A_LOOK} detections, of which only the surest were followed: {record.crowded:,}. "
+            f"Frames with over {MOST_IN_A_LOOK} detections, of which the surest were followed: {record.crowded:,}. "
             "If those are litter, the count is low."
         )
     if record.line is None:
