@@ -16,10 +16,14 @@ class MotionCheck:
     def __init__(self) -> None:
         self._reference: np.ndarray | None = None
 
-    def has_moved(self, pixels: np.ndarray) -> bool:
-        """Whether the scene as a whole has shifted. Water that flows between still banks has not."""
+    def has_moved(self, pixels: np.ndarray, boxes: np.ndarray) -> bool:
+        """Whether the scene has shifted, apart from the litter in `boxes` and water that flows between still banks."""
         step, height = max(pixels.shape[1] // (2 * WIDTH), 1), max(round(WIDTH * pixels.shape[0] / pixels.shape[1]), 8)
-        grey = resized(np.ascontiguousarray(pixels[::step, ::step, 1]), (WIDTH, height)).astype(np.float32)
+        grey = resized(np.ascontiguousarray(pixels[::step, ::step, 1]), (WIDTH, height))
+        litter = np.zeros_like(grey)
+        for x1, y1, x2, y2 in (boxes * WIDTH / pixels.shape[1] + (-2, -2, 3, 3)).clip(min=0).astype(int).tolist():
+            litter[y1:y2, x1:x2] = 1
+        grey = import_opencv().inpaint(grey, litter, 2, import_opencv().INPAINT_NS).astype(np.float32)
         spectrum = np.fft.rfft2((grey - grey.mean()) * np.outer(*(np.hanning(side) ** 0.25 for side in grey.shape)))
         reference, self._reference = self._reference, spectrum / (np.abs(spectrum) + 1)
         if reference is None or reference.shape != spectrum.shape:

@@ -127,7 +127,7 @@ class Searcher:
                 pictures = [cut_out(pixels, box, PICTURE_SIDE) if is_strong else b"" for box, is_strong in chosen]
                 pictured = shot.seconds
             if pixels is not None and wants_check:
-                has_moved, checked = check.has_moved(pixels), shot.seconds
+                has_moved, checked = check.has_moved(pixels, frame.detections.boxes), shot.seconds
                 self.scene = self.scene or jpeg(
                     resized(pixels, fitted_size(pixels.shape[1], pixels.shape[0], SCENE_SIDE)), 75
                 )

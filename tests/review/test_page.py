@@ -194,13 +194,8 @@ def test_teach(reviewing, monkeypatch):
         """What a number of minutes teaches depends on the machine."""
         if "--minutes" in command:
             at = command.index("--minutes")
-            command = [
-                *command[:at],
-                "--epochs",
-                "1",
-                *command[at + 2 :],
-                "train_dataloader.sampler.crops_per_epoch=2400",
-            ]
+            briskly = "train_dataloader.sampler.crops_per_epoch=3200", "optim_wrapper.optimizer.lr=0.003"
+            command = [*command[:at], "--epochs", "1", *command[at + 2 :], *briskly]
         return subprocess.Popen(command, **options)
 
     monkeypatch.setattr(teaching, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": by_steps}))

@@ -25,6 +25,7 @@ def test_each_crossing_has_its_time_place_size_picture_and_track(cli):
     summary = cli(*filmed(FIVE), *LINE, "--line-metres", 9, "--video", "--json").json
     assert (summary["objects"], summary["total"], summary["seconds"]) == ({"litter": 5}, 5, 20)
     assert (summary["per_hour"], summary["per_hour_per_metre"]) == pytest.approx((900, 100))
+    assert not summary["notes"]
     rows = read_rows("out/crossings.csv")
     for name, wanted in {
         "seconds": [3, 6.1, 9.2, 12.3, 15.4],

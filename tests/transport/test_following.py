@@ -89,7 +89,15 @@ def test_a_shifted_scene_is_a_moved_camera_and_flowing_water_is_not():
     flowing[200:560] = scene[200:560, 60:1340]
     check = MotionCheck()
     frames = still, flowing, still, scene[33:753, 21:1301], scene[33:753, 21:1301], np.zeros_like(still), still
-    assert list(map(check.has_moved, frames)) == [False, False, False, True, False, False, False]
+    assert [check.has_moved(frame, np.zeros((0, 4))) for frame in frames] == [
+        False,
+        False,
+        False,
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def pixels_of(points):
