@@ -20,7 +20,7 @@ from mmfloat.media.frames import Frame
 from mmfloat.media.images import read_header
 from mmfloat.ops.detections import Detections
 
-LOADED = "() => document.images.length && [...document.images].every(image => image.complete)"
+LOADED = "() => document.images.length && [...document.images].every(image => image.naturalWidth)"
 # From the click until the card shows the decision, which it does once that is on disk.
 DECIDE = """async (button) => {
   const started = performance.now();

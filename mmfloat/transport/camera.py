@@ -8,6 +8,8 @@ from mmfloat.upstream.opencv import import_opencv
 WIDTH = 256
 # In pixels of the copy.
 MIN_SHIFT = 3
+# In grey levels. Fainter patterns than this are the codec's.
+NOISE = 0.5
 # Of the phase correlation: a peak that shows the same scene, and the share of it that a still scene keeps in place.
 CLEAR_PEAK, STILL_SHARE = 0.08, 0.4
 
@@ -25,7 +27,7 @@ class MotionCheck:
             litter[y1:y2, x1:x2] = 1
         grey = import_opencv().inpaint(grey, litter, 2, import_opencv().INPAINT_NS).astype(np.float32)
         spectrum = np.fft.rfft2((grey - grey.mean()) * np.outer(*(np.hanning(side) ** 0.25 for side in grey.shape)))
-        reference, self._reference = self._reference, spectrum / (np.abs(spectrum) + 1)
+        reference, self._reference = self._reference, spectrum / (np.abs(spectrum) + NOISE * np.sqrt(grey.size))
         if reference is None or reference.shape != spectrum.shape:
             return False
         matches = np.fft.fftshift(np.fft.irfft2(self._reference * reference.conj(), grey.shape))

@@ -109,6 +109,7 @@ def test_check(reviewing):
     user = reviewing(detect_results(20, HOSTILE))
     page, shown = user.page, user.page.locator("#cards li").count()
     assert 9 <= shown < 40 and page.locator("#cards select").first.input_value() == HOSTILE
+    page.wait_for_function("() => [...document.images].every(image => image.naturalWidth)")
     user.key_or_press("x", "#cards li:nth-child(1) .reject")
     user.key_or_press("x", "#cards li:nth-child(2) .reject")
     user.key_or_press("z", "#undo-check")

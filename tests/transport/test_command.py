@@ -238,4 +238,4 @@ def test_a_copy_of_a_clip_is_pointed_out(cli):
 def test_a_frame_with_more_detections_than_can_be_followed_is_pointed_out(cli):
     glare = [lambda now, x=x: (x % 600 + 20, x // 600 * 9 + 300) if now == 8 else None for x in range(0, 3000, 7)]
     summary = cli(*filmed([*FIVE, *glare]), *LINE, "--json").json
-    assert summary["total"] == 5 and "over 400 detections" in summary["notes"][0]
+    assert summary["total"] == 5 and "over 400 detections" in " ".join(summary["notes"])

@@ -2,6 +2,8 @@
 import { $, address, ask, chosenClass, classOfKey, count, decide, element, fillClasses, inTurn, undo } from "./common.js";
 
 const CARD_WIDTH = 150, PHONE_CARD_WIDTH = 118, CONTROLS_HEIGHT = 40;
+// A browser has six connections, and a decision must not wait for one.
+const PICTURES_AT_ONCE = 3;
 let cards = [], start = 0, columns = 1, screenful = 1;
 // By decision, the cards as they were before it.
 const before = new Map();
@@ -20,7 +22,7 @@ function cardOf(find) {
       tabIndex: -1,
       onclick: () => inTurn(() => judge([card], accept)),
     });
-  const picture = element("img", { src: address(`/crops/${find.id}.jpg`), alt: "", title: find.image });
+  const picture = (card.picture = element("img", { alt: "", title: find.image }));
   picture.ondblclick = () => inTurn(() => openPicture(card));
   fillClasses(card.select, find.class);
   card.select.onchange = () => {
@@ -31,6 +33,13 @@ function cardOf(find) {
   const controls = element("div", {}, button(false), card.select, button(true));
   card.item = element("li", { tabIndex: 0 }, picture, element("small", { textContent: find.score.toFixed(2) }), controls);
   return card;
+}
+
+async function loadPictures(waiting) {
+  for (let card; (card = waiting.shift()) && card.item.isConnected; ) {
+    card.picture.src = address(`/crops/${card.id}.jpg`);
+    await card.picture.decode().catch(() => (card.picture.alt = `${card.image} cannot be read`));
+  }
 }
 
 export async function open() {
@@ -46,6 +55,8 @@ export async function open() {
   cards = finds.map(cardOf);
   $("cards").style.gridTemplate = `repeat(${rows}, minmax(0, 1fr)) / repeat(${columns}, 1fr)`;
   $("cards").replaceChildren(...cards.map((card) => card.item));
+  const waiting = [...cards];
+  for (let lane = 0; lane < PICTURES_AT_ONCE; lane++) loadPictures(waiting);
   $("showing-count").textContent = total ? `${count(start + 1)} to ${count(start + cards.length)} of ${count(total)}` : "None";
   $("earlier").disabled = !start;
   $("later").disabled = start + cards.length >= total;
