@@ -28,7 +28,8 @@ def detect_results(count=4, name="litter", shift=0, out="found"):
         pixels[y1:y2, x1:x2] = 255, 40, 40
     with table_writers(Path(out), [name]) as add:
         for number in range(count):
-            Image.fromarray(pixels + np.uint8(number % 2)).save(f"photos/{number}.png")
+            pixels[0, 0] = number  # since training drops copies of what is kept aside
+            Image.fromarray(pixels).save(f"photos/{number}.png")
             found = detected(np.add([SEEN, ROCK], shift), [0.9 - number / 100, 0.3 + number / 100])
             add(Frame(f"{number}.png", size_wh=(512, 256), detections=found))
     photos = str(Path("photos").resolve())
