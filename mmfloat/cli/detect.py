@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -97,8 +97,6 @@ def _detect(args: argparse.Namespace, team: Team, held: ExitStack) -> Result:
         lambda parts: portions.search(edges, parts, then),
         lambda number, record: portions.kept_frame(edges[number], record),
     )
-    # Tables of an earlier attempt stay until there is something to write in their place.
-    first = list(islice(numbered, int(progress.is_resumed or team.size > 1)))
     if not team.leads:
         return Result()
     write_json(folder / outputs.DETECTOR, detector.record())
@@ -106,9 +104,7 @@ def _detect(args: argparse.Namespace, team: Team, held: ExitStack) -> Result:
         folder / outputs.SOURCES, outputs.sources_record("detect", args.sources, sources, detector, every=args.every)
     )
     strangers = [Frame(each.name, error=each.problem) for each in sources if each.kind is Kind.UNKNOWN]
-    frames = outputs.with_tables(
-        chain((frame for _, frame in chain(first, numbered)), strangers), folder, detector.classes
-    )
+    frames = outputs.with_tables(chain((frame for _, frame in numbered), strangers), folder, detector.classes)
     if args.labels:
         root = Path(folder_of_names(sources[0].path, sources[0].name))
         frames = outputs.with_labels(frames, folder, detector.classes, args.labels, root)

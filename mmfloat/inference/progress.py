@@ -148,19 +148,24 @@ class Progress:
         read: Callable[[int, Any], Any],
         is_stopped: Callable[[], bool] = lambda: False,
     ) -> Iterator[tuple[int, Any]]:
-        """To the leader, every part's results with its number. `work` does parts, and `read` a kept result's record."""
+        """To the leader, every part's results with its number. `work` does parts, and `read` a kept result's record.
+
+        A team's or a resumed run's work is done before this returns, so earlier tables stay until they can be replaced.
+        """
         if team.size == 1 and not self.is_resumed:
-            yield from work(self._free_parts(wait=False))
-            return
+            return iter(work(self._free_parts(wait=False)))
         for _ in work(self._free_parts(wait=False)):
             pass
         if not is_stopped():
             team.gather()
-        if team.leads:
-            for _ in () if is_stopped() else work(self._free_parts(wait=True)):
-                pass
-            for number in (each for each in range(self.plan["parts"]) if self._path(each).exists()):
-                yield from ((number, read(number, record)) for record in _records(self._path(number)))
+        if not team.leads:
+            return iter(())
+        for _ in () if is_stopped() else work(self._free_parts(wait=True)):
+            pass
+        return ((number, read(number, x)) for number in self.done_parts() for x in _records(self._path(number)))
+
+    def done_parts(self) -> list[int]:
+        return [number for number in range(self.plan["parts"]) if self._path(number).exists()]
 
     def finish(self, outcome: Any) -> None:
         """Only the plan stays, so that resuming again says the same and does nothing."""

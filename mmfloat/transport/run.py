@@ -137,9 +137,7 @@ def _count(inputs: Inputs, folder: Path, detector: Detector | None, progress: Pr
     work = partial(_watched, inputs.watched, searcher, settings.speed, team)
     with _stopping_gently(searcher.stop):
         events = progress.in_order(team, work, lambda _, kept: event_from(kept), searcher.stop.is_set)
-        # Results of an earlier attempt stay until there is something to write in their place.
-        first = list(itertools.islice(events, int(progress.is_resumed or team.size > 1)))
-        if team.leads and not (searcher.stop.is_set() and not first):
+        if team.leads and not (searcher.stop.is_set() and not progress.done_parts()):
             _remove(folder, (results.TRACKS, results.OBJECTS))
             for name in (results.TRACKS, results.OBJECTS):
                 outputs.results_folder(folder / name)
@@ -147,7 +145,7 @@ def _count(inputs: Inputs, folder: Path, detector: Detector | None, progress: Pr
                 write_json(folder / outputs.DETECTOR, inputs.model)
             with table_writer(folder / results.CROSSINGS, results.COLUMNS) as add_rows:
                 tally = Tally(folder, record, settings, inputs.water, add_rows)
-                _tally_up(itertools.chain(first, events), inputs.recordings, tally, bool(detector))
+                _tally_up(events, inputs.recordings, tally, bool(detector))
             record.notes += [INTERRUPTED] if searcher.stop.is_set() else []
             _finish(tally)
             asked = vars(settings) | {"control_points": inputs.points}
