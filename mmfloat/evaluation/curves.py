@@ -40,6 +40,10 @@ def over_scores(scores: np.ndarray, precision: np.ndarray, recall: np.ndarray) -
 
 
 def best_point(f1: np.ndarray) -> int:
-    """The index into SCORE_POINTS at which the smoothed F1 peaks."""
+    """The index into SCORE_POINTS at which the smoothed F1 peaks, or the middle of a flat peak.
+
+    Without any false alarm, F1 is flat from a score of 0, which on other images would let every cell count.
+    """
     smooth = np.convolve(np.pad(f1, SMOOTHING // 2, mode="edge"), np.ones(SMOOTHING) / SMOOTHING, mode="valid")
-    return int(smooth.argmax())
+    peak = np.flatnonzero(smooth >= smooth.max() - 1e-12)
+    return int(peak[len(peak) // 2])

@@ -40,6 +40,12 @@ def test_only_coco_gives_a_loser_its_second_choice():
     assert [score(truth, found, protocol)["miss_rate_floor"] for protocol in ("coco", "paper")] == [0, 0.5]
 
 
+def test_without_false_alarms_the_threshold_lies_halfway_to_the_weakest_hit():
+    metrics = score(labelled([A, B]), detected([A, B], [0.9, 0.65]))
+    # F1 is 1 up to 0.65, and its smoothing reaches 0.05 to each side.
+    assert (metrics["score_threshold"], metrics["f1"]) == pytest.approx((0.3, 1), abs=0.002)
+
+
 def test_precision_recall_and_both_miss_rates():
     # Eight sure hits, then twenty false alarms, then a ninth hit; the tenth object is never found.
     objects = [[20 * n, 0, 20 * n + 10, 10] for n in range(10)]
