@@ -77,6 +77,9 @@ class FloatDetector(YOLODetector):
         if teacher and not isinstance(self.bbox_head, AlignedHead):
             raise ValueError("a teacher needs a student with a LightHead or a FloatYOLOv8Head")
         split_strided_pointwise_convs(self)
+        for module in self.modules():
+            if isinstance(module, torch.nn.SiLU):
+                module.inplace = False  # its gradient needs its input, which torch would copy first
         self.to(memory_format=torch.channels_last)
 
     def start_run(self, canvas_size: int, iterations: int) -> None:

@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from mmfloat.models.cost import count_parameters
+from mmfloat.models.layers.depthwise import depthwise
 from mmfloat.models.layers.drop_path import ScheduledDropPath
 from mmfloat.models.layers.horblock import GnConv, HorBlockG
 from mmfloat.models.layers.spd import SPD, SPDCS
@@ -19,6 +20,16 @@ SIMAM_OF_MAP = [0.697934157, 1.262460278, 1.893690417, 2.791736629]
 )
 def test_sizes(block, channels, parameters):
     assert count_parameters(block(channels)) == parameters
+
+
+@pytest.mark.parametrize(("size", "layout"), [((9, 6), torch.channels_last), ((1, 2), torch.contiguous_format)])
+def test_a_depthwise_convolution_has_torchs_own_gradients(size, layout):
+    x, kernel, bias, gradient = (torch.randn(shape) for shape in ((2, 5, *size), (5, 1, 7, 7), (5,), (2, 5, *size)))
+    inputs = [each.requires_grad_() for each in (x.contiguous(memory_format=layout), kernel, bias)]
+    ours, theirs = depthwise(*inputs), F.conv2d(*inputs, padding=3, groups=5)
+    torch.testing.assert_close(
+        *((y, *torch.autograd.grad(y, inputs, gradient)) for y in (ours, theirs)), atol=1e-4, rtol=0
+    )
 
 
 def test_simam_golden_values():

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from mmyolo.registry import MODELS
 from torch import Tensor, nn
 
+from mmfloat.models.layers.depthwise import depthwise
 from mmfloat.models.layers.drop_path import ScheduledDropPath
 
 
@@ -24,14 +25,6 @@ class HorConv(nn.Conv2d):
         nn.init.trunc_normal_(self.weight, std=0.02)
         assert self.bias is not None
         nn.init.zeros_(self.bias)
-
-
-def depthwise(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-    if not (x.is_cpu and x.dtype == torch.bfloat16):
-        return F.conv2d(x, kernel, bias, padding=int(kernel.shape[-1]) // 2, groups=len(kernel))
-    # oneDNN's large depthwise kernels train faster in float32, casts included.
-    with torch.autocast("cpu", enabled=False):
-        return depthwise(x.float(), kernel, bias).to(x.dtype)
 
 
 class ChannelNorm(nn.LayerNorm):
