@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx.numpy_helper import from_array, to_array
 
 from mmfloat.datasets.labels import LabelledImage
 from mmfloat.errors import UserError
 from mmfloat.evaluation.scoring import evaluate
 from mmfloat.inference.backends import CPU_BACKENDS
 from mmfloat.inference.backends.choice import on_cpu
+from mmfloat.inference.byte_input import take_bytes
 from mmfloat.inference.conversion import float_graph
 from mmfloat.inference.model_file import read_model, save_model
 from mmfloat.inference.model_info import FLOAT_GRAPH, INT8_GRAPH, MAX_INT8_LOSS, is_torch_file, read_graph
@@ -29,6 +31,8 @@ from mmfloat.threads import available_threads
 CALIBRATION_IMAGES = 24
 # Fewer validation objects than this cannot show so small a loss.
 MIN_OBJECTS = 200
+# Gates, norms and depthwise convolutions are no faster in int8, since their inputs would have to be converted.
+IN_INT8 = ("Conv", "Add", "Relu", "Concat", "Split", "Resize", "MaxPool")
 
 
 def calibration_canvases(paths: Sequence[str], pipeline: Pipeline) -> list[np.ndarray]:
@@ -43,11 +47,14 @@ def calibration_canvases(paths: Sequence[str], pipeline: Pipeline) -> list[np.nd
     return canvases
 
 
-def _kept_in_float(graph: onnx.GraphProto) -> Iterator[str]:
-    """The first layer, the prediction layers and all after them, and the sparse part of a head.
+def _not_calibrated(graph: onnx.GraphProto) -> Iterator[str]:
+    """What gains nothing, the first layer, the prediction layers and all after them, and the sparse part of a head.
 
     Faint litter is a step or two of the input's range, and a step of the outputs' would be pixels wide.
     """
+    for node in graph.node:
+        if node.op_type not in IN_INT8 or any(each.name == "group" and each.i > 1 for each in node.attribute):
+            yield node.name
     for node in graph.node:
         yield node.name
         if node.op_type == "Conv":
@@ -66,21 +73,33 @@ def _kept_in_float(graph: onnx.GraphProto) -> Iterator[str]:
             yield node.name
 
 
+def _make_unsigned(graph: onnx.GraphProto) -> None:
+    """The same values as uint8. With int8 ones, OpenVINO 2026 gives whole numbers after a concatenation."""
+    names = {node.input[2] for node in graph.node if node.op_type == "QuantizeLinear"}
+    for zero in graph.initializer:
+        if zero.name in names and zero.data_type == onnx.TensorProto.INT8:
+            zero.CopyFrom(from_array((to_array(zero).astype(int) + 128).astype(np.uint8), zero.name))
+    graph.ClearField("value_info")
+
+
 def quantised(graph: onnx.ModelProto, canvases: Sequence[np.ndarray]) -> onnx.ModelProto:
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF's import makes it miss CUDA
     nncf = import_runtime("nncf")
     nncf.set_log_level(logging.ERROR)
     floor = {port.name: np.ones(1, np.float32) for port in graph.graph.input[1:]}
     with redirect_stdout(io.StringIO()):
-        return nncf.quantize(
+        small = nncf.quantize(
             graph,
             nncf.Dataset([{"canvases": canvas[None], **floor} for canvas in canvases]),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(canvases),
-            ignored_scope=nncf.IgnoredScope(names=sorted(set(_kept_in_float(graph.graph))), validate=False),
+            ignored_scope=nncf.Scope(names=sorted(set(_not_calibrated(graph.graph))), validate=False),
             # 7-bit weights cannot overflow on CPUs without VNNI, so the measured accuracy holds there too.
             advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
         )
+    _make_unsigned(small.graph)
+    take_bytes(small.graph)
+    return small
 
 
 def add_int8_graph(

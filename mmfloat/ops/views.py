@@ -64,7 +64,8 @@ class Views:
         """`part` is what a view shows of the scaled image."""
         if part.shape[1::-1] == self.canvas_wh:
             return np.ascontiguousarray(part)
-        canvas, (x1, y1, x2, y2) = np.full((*self.canvas_wh[::-1], 3), PAD_VALUE, np.uint8), self.placements[0].target
+        canvas, (x1, y1, x2, y2) = np.empty((*self.canvas_wh[::-1], 3), np.uint8), self.placements[0].target
+        canvas[:y1] = canvas[y2:] = canvas[:, :x1] = canvas[:, x2:] = PAD_VALUE
         canvas[y1:y2, x1:x2] = part
         return canvas
 
