@@ -242,7 +242,8 @@ def test_large_images_are_learnt_and_scored_at_the_tile_scale(cli, tmp_path):
 
 def test_false_alarms_are_found_away_from_the_labels(scenes, monkeypatch):
     monkeypatch.setattr("mmfloat.engine.hooks.false_alarms.MIN_SCORE", 0.001)
-    runner = make_runner("mmfloat_n", scenes, {"img_scale": 128, "train_dataloader.sampler.crops_per_epoch": 16})
+    settings = {"img_scale": 128, "train_cfg.max_epochs": 2, "train_dataloader.sampler.crops_per_epoch": 16}
+    runner = make_runner("mmfloat_n", scenes, settings)
     runner.train()
     sampler = runner.train_dataloader.sampler
     assert len(sampler.false_alarms) > 0

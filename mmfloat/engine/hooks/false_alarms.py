@@ -32,14 +32,14 @@ def _aiming_sampler(runner: "FloatRunner") -> AdaptiveCropSampler | None:
 
 @HOOKS.register_module()
 class FalseAlarmHook(FloatHook):
-    """After each epoch, searches random training frames with `pixel_share` as many pixels as the epoch trained on."""
+    """Between epochs, searches random training frames with `pixel_share` as many pixels as the epoch trained on."""
 
     def __init__(self, pixel_share: float = 0.1) -> None:
         self.pixel_share = pixel_share
 
     def after_train_epoch(self, runner: "FloatRunner") -> None:
-        batches = runner.train_dataloader
-        if not (sampler := _aiming_sampler(runner)) or not sampler.false_alarm_share:
+        batches, is_last = runner.train_dataloader, runner.epoch + 1 == runner.max_epochs
+        if is_last or not (sampler := _aiming_sampler(runner)) or not sampler.false_alarm_share:
             return
         pixels = len(batches) * batches.batch_size * sampler.canvas_size**2 * self.pixel_share
         count = int(np.ceil(pixels / np.prod(sampler.frames.sizes_wh, axis=1).mean()))
