@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from mmfloat.threads import available_threads
 
 PEERS = "benchmarks.peers"
 PEER_NETWORKS, PARTS = ("yolov8n", "yolo11n", "yolo26n", "yolo26n-p2"), ("speed", "start", "tiling", "backends")
+ROUNDS = 3
 REPEATS = 10  # of the frames, in the folder that `mmfloat detect` is timed on
 MOSAIC_WH, MOSAICS, MOSAIC_FLOOR = (4000, 2250), 3, 0.02
 
@@ -64,25 +66,42 @@ def python_calls(model: str, photos: list[str], tile: bool | None = None) -> flo
     return (time.perf_counter() - started) / len(photos)
 
 
+def our_speeds(name: str, model: Path, out: Path, frames: Path, options: Sequence[str]) -> dict[str, float]:
+    """Seconds an image of the whole command, and of each further one, which is what the peers' warm loops time."""
+    command = (*MMFLOAT, "detect", "--model", model, "--out", out, "--overwrite", "--json", *options)
+    (few_seconds, few), (seconds, many) = (timed(*command, frames / part) for part in ("once", "repeated"))
+    few_images, summary = json.loads(few)["images"], json.loads(many)
+    label = f"mmfloat detect, {name}, {summary['backend']}"
+    further = (seconds - few_seconds) / (summary["images"] - few_images)
+    return {f"{label}, whole": seconds / summary["images"], f"{label}, warm": further}
+
+
 def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: Sequence[str]) -> None:
+    """The contenders take turns, since a machine's speed drifts. The peers' slow defaults run only once."""
     once, threads, is_large = frames / "once", available_threads(), int(frames.name) >= 2 * 576
-    seconds: dict[str, float] = {}
+    peers: dict[str, tuple] = {}
+    seconds = defaultdict(list)
     for name in PEER_NETWORKS:
         weights, export = in_process(PEERS, "prepare", name, folder)
-        ways: dict[str, tuple] = {"OpenVINO, queued, int8": ("queued", export, once, True, is_large, threads)}
+        peers[f"{name}, OpenVINO, queued, int8"] = "queued", export, once, True, is_large, threads
         if name in ("yolov8n", "yolo26n") and not is_large:
-            ways["OpenVINO, queued"] = "queued", export, once, False, is_large, threads
-            ways |= {"its OpenVINO export": ("predict", export, once), "its defaults": ("predict", weights, once)}
-        seconds |= {f"Ultralytics {name}, {way}": in_process(PEERS, *arguments) for way, arguments in ways.items()}
-    fastest = min(seconds.values())
-    for name, model in models.items():
-        command = (*MMFLOAT, "detect", "--model", model, "--out", folder / "out", "--overwrite", "--json", *options)
-        timed(*command, once / "0.jpg")  # which leaves the converted model in the cache
-        whole, text = timed(*command, frames / "repeated")
-        summary = json.loads(text)
-        seconds[f"mmfloat detect, {name}, {summary['backend']}"] = whole / summary["images"]
-    rows = ([name, f"{value * 1e3:.1f}", f"{fastest / value:.2f}x"] for name, value in seconds.items())
-    print_table([f"JPEG files, {frames.name} px high", "ms an image", "Against the fastest peer"], rows)
+            seconds[f"{name}, its defaults"].append(in_process(PEERS, "predict", weights, once))
+            peers[f"{name}, its OpenVINO export"] = "predict", export, once
+            peers[f"{name}, OpenVINO, queued"] = "queued", export, once, False, is_large, threads
+    for model in models.values():  # which leaves each converted and compiled in the cache
+        timed(*MMFLOAT, "detect", once, "--model", model, "--out", folder / "out", "--overwrite", *options)
+    for _ in range(ROUNDS):
+        for name, arguments in peers.items():
+            seconds[name].append(in_process(PEERS, *arguments))
+        for name, model in models.items():
+            for label, value in our_speeds(name, model, folder / "out", frames, options).items():
+                seconds[label].append(value)
+    fastest = min(np.median(seconds[name]) for name in peers)
+    rows = (
+        [name, f"{np.median(each) * 1e3:.1f}", f"{np.ptp(each) * 1e3:.1f}", f"{fastest / np.median(each):.2f}x"]
+        for name, each in seconds.items()
+    )
+    print_table([f"JPEG files, {frames.name} px high", "ms an image", "Spread", "Against the fastest peer"], rows)
 
 
 def compare_starts(models: dict[str, Path], folder: Path, frames: Path) -> None:
