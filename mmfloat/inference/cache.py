@@ -8,9 +8,15 @@ from contextlib import suppress
 
 from diskcache import Cache, Timeout
 
+from mmfloat import __version__
 from mmfloat.files import cache_folder
 
 MAX_BYTES = 2 * 1024**3
+
+
+def digest(*parts: bytes) -> str:
+    """For the name of an entry that follows from these, in this release."""
+    return hashlib.sha256(b"".join((*parts, __version__.encode()))).hexdigest()[:32]
 
 
 def _checksum(value: bytes) -> str:

@@ -13,11 +13,12 @@ from mmfloat import Detector
 from mmfloat.engine.config.loading import load_model_settings
 from mmfloat.errors import UserError
 from mmfloat.inference.backends.choice import on_cpu
+from mmfloat.inference.backends.openvino import core
 from mmfloat.inference.backends.pytorch import TorchBackend
 from mmfloat.inference.cache import cached
 from mmfloat.inference.conversion import mismatch, sample_canvas, to_onnx
 from mmfloat.inference.model_file import read_model
-from mmfloat.inference.model_info import SHIPPED_MODEL
+from mmfloat.inference.model_info import INT8_GRAPH, SHIPPED_MODEL, read_graph
 from mmfloat.inference.pipeline import Pipeline
 from mmfloat.inference.runtimes import import_runtime
 from mmfloat.media.frames import Frame
@@ -25,7 +26,7 @@ from mmfloat.models.build import build_detector, with_classes
 from mmfloat.models.deployed import DeployedDetector
 from mmfloat.ops.postprocessing import Postprocessing
 from mmfloat.ops.scales import Scales
-from tests.helpers import slow
+from tests.helpers import ROOT, slow
 
 FAMILIES = ["mmfloat_n", "yolov8_hsh_crops", "yolow_flow", "comparisons/yolov6s_flow", "comparisons/yolov7_tiny_flow"]
 
@@ -150,6 +151,18 @@ assert not openvino_telemetry.Telemetry()._send_allowed(force_send=True)
     # CI stays set, so that nothing would be sent even if this test failed.
     environment = {key: value for key, value in os.environ.items() if "TELEMETRY" not in key} | {"CI": "true"}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+
+
+def test_a_graph_is_compiled_once_and_gives_the_same_from_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("MMFLOAT_CACHE", str(tmp_path))
+    runtime, compiled, results = type(core()), [], []
+    compile_model = runtime.compile_model
+    monkeypatch.setattr(runtime, "compile_model", lambda *given: compiled.append(1) or compile_model(*given))
+    for model in (SHIPPED_MODEL, ROOT / "tests/fixtures/format_2/last.safetensors", SHIPPED_MODEL):
+        backend = on_cpu(read_graph(model, INT8_GRAPH), "openvino", "int8", 1)
+        results.append([backend([sample_canvas(size)], 0)[0][1] for size in ((160, 96), (96, 160))])
+    assert len(compiled) == 4 and not np.array_equal(results[0][0], results[1][0])
+    np.testing.assert_array_equal(results[0], results[2])
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(monkeypatch, tmp_path):

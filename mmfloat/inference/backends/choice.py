@@ -1,6 +1,5 @@
 """Opening any model on the back end that is fastest here."""
 
-import hashlib
 import platform
 import time
 import warnings
@@ -11,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mmfloat import __version__
 from mmfloat.devices import chosen_device
 from mmfloat.errors import UnknownPartError, UserError, suggest
 from mmfloat.inference.backends import BACKENDS, CPU_BACKENDS, PRECISIONS, Backend
 from mmfloat.inference.backends.onnxruntime import OnnxRuntimeBackend
 from mmfloat.inference.backends.openvino import OpenVinoBackend, core, has_bfloat16
-from mmfloat.inference.cache import cached
+from mmfloat.inference.cache import cached, digest
 from mmfloat.inference.model_info import (
     INT8_GRAPH,
     METADATA_KEY,
@@ -55,17 +53,13 @@ def open_model(path: Path, name: str, precision: str, threads: int, device: str)
     if precision == "int8" or (precision == "auto" and info.int8 and info.int8["used"]):
         return on_cpu(read_graph(path, INT8_GRAPH), _int8_backend(path, info, name), "int8", threads), info
     try:
-        graph = cached(_digest(path.read_bytes()) + ".onnx", lambda: _convert(path))
+        graph = cached(digest(path.read_bytes()) + ".onnx", lambda: _convert(path))
     except NotImplementedError as error:
         if name != "auto":
             raise UserError(f"{error} Use the back end 'torch'.") from error
         warnings.warn(f"{error} It runs on PyTorch, more slowly.", stacklevel=3)
         return _on_torch(path, "torch", precision, "cpu"), info
     return on_cpu(graph, name, precision, threads), info
-
-
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join((*parts, __version__.encode()))).hexdigest()[:32]
 
 
 def _int8_backend(path: Path, info: ModelInfo, name: str) -> str:
@@ -107,7 +101,7 @@ def on_cpu(graph: bytes, name: str, precision: str, threads: int) -> Backend:
         makers["onnxruntime"] = lambda: OnnxRuntimeBackend(graph, precision.replace("auto", "float32"), threads)
     if name == "auto":
         setting = [platform.node(), precision, version("openvino"), version("onnxruntime")]
-        key = _digest(graph, repr(setting).encode()) + ".fastest"
+        key = digest(graph, repr(setting).encode()) + ".fastest"
         name = cached(key, lambda: min(makers, key=lambda each: _seconds(makers[each]())).encode()).decode()
     if name not in makers:
         raise UserError(f"The back end '{name}' cannot run this model in {precision}. Leave the back end at 'auto'.")

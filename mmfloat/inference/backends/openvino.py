@@ -10,6 +10,7 @@ import numpy as np
 
 from mmfloat.errors import UserError
 from mmfloat.inference.backends import MAX_STREAMS, Outputs
+from mmfloat.inference.cache import cached, digest
 from mmfloat.inference.runtimes import import_runtime
 
 # Compiling for a fixed shape runs faster, but takes time and memory. Further shapes share one graph for any shape.
@@ -35,8 +36,30 @@ class OpenVinoBackend:
             raise UserError("This CPU has no bfloat16 instructions. Choose the precision 'auto' or 'float32'.")
         self.precision, self.threads, self.streams = precision, threads, min(threads, MAX_STREAMS)
         self._model = core().read_model(graph)
+        parts = [graph] if isinstance(graph, bytes) else [graph.read_bytes(), graph.with_suffix(".bin").read_bytes()]
+        self._digest = digest(*parts)
         self._compiled: dict[tuple, tuple[Any, list]] = {}
         self._lock = threading.Lock()
+
+    def _from_cache(self, shape: tuple[int, ...], alone: bool) -> Any:
+        """Loading a compiled graph takes under a third as long as compiling it."""
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bfloat16" else "f32",
+            "INFERENCE_NUM_THREADS": self.threads,
+            "NUM_STREAMS": 1 if alone else self.streams,
+            "ENABLE_CPU_PINNING": False,  # decoding shares the cores
+        }
+
+        @cache
+        def compiled() -> Any:
+            model = self._model.clone()
+            model.reshape({"canvases": [1, *shape]})
+            return core().compile_model(model, "CPU", settings)
+
+        cpu = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        key = digest(repr([self._digest, shape, settings, cpu, import_runtime("openvino").__version__]).encode())
+        stored = cached(f"{key}.compiled", lambda: compiled().export_model().getvalue())
+        return compiled() if compiled.cache_info().currsize else core().import_model(stored, "CPU", settings)
 
     def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[Any, list]:
         """The compiled graph and its idle requests."""
@@ -47,15 +70,7 @@ class OpenVinoBackend:
             elif is_new and len(self._compiled) >= INT8_SHAPES:
                 del self._compiled[next(iter(self._compiled))]
             if (shape, alone) not in self._compiled:
-                model = self._model.clone()
-                model.reshape({"canvases": [1, *shape]})
-                settings = {
-                    "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bfloat16" else "f32",
-                    "INFERENCE_NUM_THREADS": self.threads,
-                    "NUM_STREAMS": 1 if alone else self.streams,
-                    "ENABLE_CPU_PINNING": False,  # decoding shares the cores
-                }
-                self._compiled[shape, alone] = core().compile_model(model, "CPU", settings), []
+                self._compiled[shape, alone] = self._from_cache(shape, alone), []
             self._compiled[shape, alone] = latest = self._compiled.pop((shape, alone))
             return latest
 
