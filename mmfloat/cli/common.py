@@ -80,7 +80,7 @@ def add_detector_options(parser: argparse.ArgumentParser, scoring: bool = False)
 
 def add_imports(parser: Any) -> None:
     parser.add_argument(
-        "--imports", nargs="+", default=[], metavar="MODULE", help="that register a network's own parts"
+        "--imports", nargs="+", default=[], metavar="MODULE", help="or .py files, that register a network's own parts"
     )
 
 

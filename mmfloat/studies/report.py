@@ -72,7 +72,7 @@ def _class_table(summaries: Sequence[RowSummary]) -> tuple[list[str], list[list[
 
 
 def markdown(summaries: Sequence[RowSummary], method: str, device: str) -> str:
-    protocols = ", ".join(sorted({summary.protocol for summary in summaries if summary.protocol}))
+    protocols = ", ".join(sorted({summary.protocol for summary in summaries if summary.protocol})) or "-"
     parts = [
         as_markdown(method),
         markdown_table(*_main_table(summaries)),

@@ -30,7 +30,8 @@ def device_environments(jobs: int | None, device: str = "auto") -> list[dict[str
 
 def _start(row: Row, run: Run, options: Sequence[str], environment: dict[str, str]) -> subprocess.Popen:
     run.folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "mmfloat", "train", str(row.config), *options]
+    # Without -P, a clone in the current folder would run in place of the installed package.
+    command = [sys.executable, "-P", "-m", "mmfloat", "train", str(row.config), *options]
     command += ["--seed", str(run.seed), "--work-dir", str(run.folder), "--resume", "--from-scratch"]
     command += ["--cfg-options", "default_hooks.int8=None"]
     with (run.folder / LOG).open("ab") as log:

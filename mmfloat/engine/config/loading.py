@@ -41,15 +41,16 @@ def custom_modules(cfg: Config) -> list[str]:
 
 
 def import_modules(names: Sequence[str], folder: Path = Path()) -> None:
-    """A user's modules may lie in `folder` or in the current one."""
-    for name in names:
+    """Each is a file, or the name of a module, which may lie in `folder` or in the current one."""
+    for given in names:
+        name, place = (Path(given).stem, Path(given).parent) if given.endswith(".py") else (given, folder)
         if not name.startswith("mmfloat."):
-            sys.path += [each for each in (str(folder.resolve()), os.getcwd()) if each not in sys.path]
+            sys.path += [each for each in (str(place.resolve()), os.getcwd()) if each not in sys.path]
             importlib.invalidate_caches()
         try:
             importlib.import_module(name)
         except Exception as error:  # the user's own code
-            raise UserError(f"The module '{name}' cannot be imported: {type(error).__name__}: {error}") from error
+            raise UserError(f"The module '{given}' cannot be imported: {type(error).__name__}: {error}") from error
 
 
 @contextmanager
@@ -66,7 +67,8 @@ def _with_recipe(name: str | None) -> Iterator[None]:
     replaced = []
 
     def swap(base: Path, child: Path) -> Path:
-        if base.parent != RECIPES or child in own_files:
+        # By name, since a clone's configs have their own copies of the installed recipes.
+        if base.parent.parts[-2:] != RECIPES.parts[-2:] or child in own_files:
             return base
         replaced.append(base)
         return recipe
