@@ -182,6 +182,8 @@ def _evaluated(
         threshold = float(curves.SCORE_POINTS[point])
         for name, values in by_score.items():
             at_precision, at_recall, f1 = values[:, point].tolist()
+            if protocol == "coco" and not at_recall:  # the papers' evaluator calls a silent class perfectly precise
+                at_precision = 0.0
             per_class[name].update(precision=at_precision, recall=at_recall, f1=f1, miss_rate=1 - at_recall)
 
     metrics: dict[str, Any] = {"protocol": protocol, "images": len(images), "objects": int(objects.sum())}

@@ -46,6 +46,10 @@ def test_without_false_alarms_the_threshold_lies_halfway_to_the_weakest_hit():
     assert (metrics["score_threshold"], metrics["f1"]) == pytest.approx((0.3, 1), abs=0.002)
 
 
+def test_a_model_without_a_hit_is_not_called_precise():
+    assert score(labelled([A]), detected([NOWHERE], [0.1]))["precision"] == 0
+
+
 def test_precision_recall_and_both_miss_rates():
     # Eight sure hits, then twenty false alarms, then a ninth hit; the tenth object is never found.
     objects = [[20 * n, 0, 20 * n + 10, 10] for n in range(10)]
