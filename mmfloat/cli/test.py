@@ -1,6 +1,7 @@
 """Score trained weights with a config, mmfloat's or a stock one, on one process or several."""
 
 import argparse
+from collections import deque
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     add_run_options(parser)
     add_scoring_options(parser)
+    parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions, for MMDetection's analysis tools")
+    parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw each image's detections")
+
+
+def _dumping(args: argparse.Namespace) -> list:
+    from mmdet.evaluation import DumpDetResults
+
+    if args.out and not args.out.endswith((".pkl", ".pickle")):
+        raise UserError(f"--out takes a .pkl file, not {args.out}. The tables and plots go to --work-dir.")
+    return [DumpDetResults(args.out)] if args.out else []
+
+
+def _draw(runner: Any, threshold: float, folder: Path) -> None:
+    from mmfloat.inference.outputs import with_pictures
+    from mmfloat.media.frames import Frame
+    from mmfloat.ops.detections import Detections
+
+    evaluation = runner.state.evaluation
+    found, frames = evaluation.found[evaluation.found.scores > threshold], []
+    for number, image in enumerate(evaluation.images):
+        own = found[found.rows_of(number)]
+        detections = Detections(own.boxes, own.scores, own.labels)
+        frames.append(Frame(f"{number}_{Path(image.path).name}", image.path, detections=detections))
+    folder.mkdir(parents=True, exist_ok=True)
+    deque(with_pictures(frames, folder, evaluation.classes), maxlen=0)
 
 
 def _test_stock(args: argparse.Namespace, cfg: Any, flags: dict[str, Any]) -> Result:
@@ -23,7 +49,12 @@ def _test_stock(args: argparse.Namespace, cfg: Any, flags: dict[str, Any]) -> Re
 
     if args.protocol:
         raise UserError(f"{args.config} is a stock config, with its own evaluator. For --protocol, use 'mmfloat eval'.")
-    runner, metrics = test_stock(stock_settings(cfg, cfg_options(args), flags), args.checkpoint)
+    cfg = stock_settings(cfg, cfg_options(args), flags)
+    if args.show_dir:
+        drawing = {"type": "mmdet.DetVisualizationHook", "draw": True, "test_out_dir": str(args.show_dir.resolve())}
+        cfg.setdefault("default_hooks", {})["visualization"] = drawing
+        cfg.setdefault("visualizer", {"type": "mmdet.DetLocalVisualizer", "name": "visualizer"})
+    runner, metrics = test_stock(cfg, args.checkpoint, _dumping(args))
     if runner.rank:
         return Result()
     figures = {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
@@ -53,12 +84,15 @@ def run(args: argparse.Namespace) -> Result:
     runner = FloatRunner.for_scoring(cfg, model_path(args.checkpoint), changes)
     metric = own_metric(runner.val_evaluator)
     metric.max_detections = args.max_detections or metric.max_detections
+    runner.val_evaluator.metrics += _dumping(args)
     metrics = runner.val()
     if runner.rank or not runner.state.evaluation:
         return Result()
     if metric.model_threshold is not None:
         same_object_iou = Postprocessing.from_test_cfg(runner.cfg.model.test_cfg).iou_threshold
         metrics["at_threshold"] = counted_at(runner.state.evaluation, metric.model_threshold, same_object_iou)
+    if args.show_dir:
+        _draw(runner, metric.model_threshold or metrics["score_threshold"] or 0, args.show_dir)
     folder = Path(runner.log_dir)
     save_tables_and_plots(runner.state.evaluation, folder)
     write_json(folder / "metrics.json", metrics)

@@ -125,6 +125,8 @@ def run(args: argparse.Namespace) -> Result:
     if flags.get("resume") is True:  # the folder's run, and never the one that it started from
         own = Path(cfg.work_dir, work_dir.CHECKPOINT)
         cfg.resume = str(own) if own.exists() else False
+        if not cfg.resume:
+            print(f"There is no {own} to resume, so the run starts at its first epoch.")
     if not args.overwrite:  # as the runner would, but before the data is read
         work_dir.refuse_to_replace(Path(cfg.work_dir), checkpoint_to_resume(cfg))
     new_length = any(key.endswith("max_epochs") for key in options | flags)

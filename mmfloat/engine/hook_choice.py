@@ -44,7 +44,7 @@ def choose_hooks(cfg: Config, training: bool) -> tuple[dict[str, dict | None], l
     if of_kind(YOLOXModeSwitchHook):
         raise UserError("YOLOXModeSwitchHook needs a stock config. To switch a pipeline, use mmdet.PipelineSwitchHook.")
     if any(hook.get("test_out_dir") for hook in of_kind(DetVisualizationHook)):
-        raise UserError("'test_out_dir' needs a stock config. For pictures, use 'mmfloat detect --pictures'.")
+        raise UserError("'test_out_dir' needs a stock config. For pictures, use 'mmfloat test --show-dir'.")
     wants_coco = any("coco/" in str(hook.get("save_best")) for hook in of_kind(CheckpointHook))
     if wants_coco and "CocoMetric" not in str(cfg.val_evaluator):
         raise UserError("That 'save_best' needs a CocoMetric in 'val_evaluator'. mmfloat's own key is 'mAP'.")

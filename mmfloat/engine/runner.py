@@ -282,9 +282,11 @@ class FloatRunner(Runner):
         batches, wrapper, minutes = self.train_dataloader, self.optim_wrapper, self.cfg.train_cfg.get("minutes")
         length = f"{minutes:g} minutes of" if minutes else f"{self.max_epochs} epochs of {len(batches)}"
         precision = "bfloat16" if isinstance(wrapper, SummingOptimWrapper) and wrapper.mixed_precision else "float32"
+        summed = self.state.batches_per_update
         self.logger.info(
-            f"{describe_data(self.data)}\nRun: {length} batches of {self.images_per_step} at {batches.canvas_size} px, "
-            f"{type(wrapper.optimizer).__name__} every {self.state.batches_per_update}, "
+            f"{describe_data(self.data)}\nRun: {length} batches of {self.images_per_step} canvases of "
+            f"{batches.canvas_size} px, from frames at input size {self.cfg.img_scale}; "
+            f"{type(wrapper.optimizer).__name__}{f' on the sum of {summed} batches' if summed > 1 else ''}; "
             f"{precision} on {self.world_size} x {batches.device.type}"
         )
         for line in describe_scales(self.data.images, self.long_sides, self.cfg.img_scale):

@@ -150,7 +150,7 @@ def train_stock(cfg: Config, overwrite: bool) -> None:
     runner.train()
 
 
-def test_stock(cfg: Config, checkpoint: Path) -> tuple[Runner, dict[str, Any]]:
+def test_stock(cfg: Config, checkpoint: Path, more_metrics: list) -> tuple[Runner, dict[str, Any]]:
     cfg.load_from, cfg.resume = str(checkpoint), False
     runner, loaded = build_stock_runner(cfg), load_local_checkpoint(str(checkpoint), "cpu")
     refuse_unfit(getattr(runner.model, "module", runner.model), weights_in(loaded), checkpoint)
@@ -160,4 +160,5 @@ def test_stock(cfg: Config, checkpoint: Path) -> tuple[Runner, dict[str, Any]]:
         raise UserError(
             f"{checkpoint} has the classes {class_names(loaded)}, but the data has {classes}, in this order."
         )
+    runner.test_evaluator.metrics += more_metrics
     return runner, runner.test()

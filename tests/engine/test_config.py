@@ -1,10 +1,12 @@
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
-from mmfloat.engine.config.loading import load_config, load_model_settings
+from mmfloat.engine.config.loading import import_modules, load_config, load_model_settings
 from mmfloat.errors import UserError
-from tests.helpers import make_runner
+from tests.helpers import ROOT, make_runner
 
 PAPER = "yolov8_hsh_floater"
 
@@ -19,6 +21,40 @@ def test_mmyolos_variables_take_effect_in_a_child():
     cfg = load_config(name)
     assert (cfg.train_cfg.max_epochs, cfg.img_scale, cfg.data.root) == (7, 320, "mine")
     assert load_model_settings(name)["bbox_head"]["head_module"]["num_classes"] == 3
+
+
+def test_every_setting_that_would_do_nothing_is_named_at_once_with_its_place():
+    name = child(
+        "base_lr = 0.1\nmodel = dict(train_cfg=dict(assigner=dict(num_classes=1)))\n"
+        "train_dataloader = dict(dataset=dict(data_root='x'))\n"
+        "default_hooks = dict(param_scheduler=dict(max_epochs=3), checkpoint=dict(interval=1))\n"
+        "custom_hooks = [dict(type='Zzz')]"
+    )
+    with pytest.raises(UserError) as refusal:
+        load_config(name)
+    advice = ("optimizer.lr", "delete it", "--data", "at the top", "custom_imports")
+    assert all(
+        words in line and len(line) < 200 for words, line in zip(advice, str(refusal.value).splitlines(), strict=True)
+    )
+
+
+def test_the_checkpoint_hook_needs_no_type_as_in_mmyolo():
+    assert (
+        load_config(PAPER, {"default_hooks.checkpoint.interval": 2}).default_hooks.checkpoint.type == "CheckpointHook"
+    )
+
+
+def test_a_recipe_is_also_swapped_in_a_copy_of_the_shipped_configs():
+    shutil.copytree(ROOT / "configs", "copy")
+    assert load_config(f"copy/{PAPER}.py", recipe="crops").train_dataloader.sampler.type == "CropSampler"
+
+
+def test_a_users_module_may_be_named_by_its_file(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("study").mkdir()
+    Path("study/part_by_file.py").write_text("VALUE = 3")
+    import_modules(["study/part_by_file.py"])
+    assert sys.modules["part_by_file"].VALUE == 3
 
 
 def test_the_latest_word_wins_whichever_spelling_it_uses():

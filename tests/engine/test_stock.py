@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import sys
 from pathlib import Path
 
@@ -48,7 +49,9 @@ def test_the_stock_configs_hold_the_papers_networks(stock, own):
 def test_a_stock_run_is_scored_and_resumed(cli, stock_run, scenes):
     config, checkpoint = stock_run
     assert (checkpoint.parent / "train_batches.jpg").exists()
-    assert "coco/bbox_mAP" in cli("test", config, checkpoint, "--data", scenes, "--work-dir", "test", "--json").json
+    options = "--work-dir", "test", "--out", "found.pkl", "--show-dir", "seen", "--json"
+    assert "coco/bbox_mAP" in cli("test", config, checkpoint, "--data", scenes, *options).json
+    assert len(list(Path("seen").iterdir())) == len(pickle.loads(Path("found.pkl").read_bytes())) > 1
     assert "--overwrite" in cli("train", config, status=1).err
     cli("train", config, "--work-dir", "more", "--resume", checkpoint, "--epochs", 3)
     before, after = (read_torch_file(path) for path in (checkpoint, Path("more/epoch_3.pth")))
@@ -136,6 +139,16 @@ def test_mmyolos_tools_run_in_a_new_process(scenes):
     )
     assert training.returncode == 0, training.stderr[-3000:]
     assert json.loads(Path("run/metrics.json").read_text())["last"]["images"] == 5
+
+
+def test_test_takes_mmyolos_options_for_predictions_and_pictures(cli, trained, scenes):
+    (config,) = trained.glob("*/config.py")
+    command = "test", config, trained / "last.safetensors", "--work-dir", "test"
+    assert ".pkl" in cli(*command, "--out", "folder", status=1).err
+    metrics = cli(*command, "--out", "found.pkl", "--show-dir", "seen", "--json").json
+    dumped = pickle.loads(Path("found.pkl").read_bytes())
+    assert len(list(Path("seen/pictures").glob("*.jpg"))) == len(dumped) == metrics["images"]
+    assert all(each["pred_instances"]["bboxes"].shape[1] == 4 and Path(each["img_path"]).exists() for each in dumped)
 
 
 def test_mmyolos_tools_score_and_browse(cli, trained, scenes, stock_run):

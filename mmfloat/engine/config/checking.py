@@ -5,7 +5,8 @@ A component's keys are compared with its constructor. What lies deeper is checke
 
 import inspect
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from mmengine import Config
@@ -83,6 +84,9 @@ _ELSEWHERE = {
     **dict.fromkeys(("ann_file", "data_prefix", "metainfo"), "Labels and classes are found under 'data.root'."),
     "max_grad_norm": "Use clip_grad=dict(max_norm=...).",
     "multi_label": "Scoring always keeps several labels for a box.",
+    "num_classes": "It follows the data, so delete it.",
+    "data_root": "Set 'data_root' at the top of the config, or give --data.",
+    "max_epochs": "Set 'max_epochs' at the top of the config; every schedule follows it.",
     "base_lr": "Use 'optim_wrapper.optimizer.lr'.",
 }
 # The kind of number that a setting must be, and its least and greatest values.
@@ -112,10 +116,10 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {
 }
 
 
-def _refuse_unknown(keys: Iterable[str], known: Collection[str], where: str) -> None:
+def _unknown(keys: Iterable[str], known: Collection[str], where: str) -> Iterator[str]:
     for key in keys:
         if key not in known:
-            raise UserError(f"'{where}{key}' matches no setting. {_ELSEWHERE.get(key) or suggest(key, known)}")
+            yield f"'{where}{key}' matches no setting. {_ELSEWHERE.get(key) or suggest(key, known)}"
 
 
 def find_component(name: Any, registries: Sequence, where: str = "") -> Any:
@@ -123,39 +127,64 @@ def find_component(name: Any, registries: Sequence, where: str = "") -> Any:
     if not callable(found):
         known = [key for each in registries for part in (each, each.root) for key in part.module_dict]
         known += [f"mmdet.{name}" for each in registries if each.get(f"mmdet.{name}")]
-        raise UserError(f"'{where}type' is '{name}', which is not registered. {suggest(str(name), set(known))}")
+        nearest = "".join(f" Did you mean '{each}'?" for each in get_close_matches(str(name), known, n=1))
+        raise UserError(
+            f"'{where}type' is '{name}', which is not registered.{nearest} For a part of your own, name its module in "
+            "custom_imports = dict(imports=[...])."
+        )
     return found
 
 
-def _check_arguments(settings: dict, component: Any, path: str) -> None:
+def _unknown_arguments(settings: dict, component: Any, path: str) -> Iterator[str]:
     parameters = inspect.signature(component).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return
     section, _, rest = path.partition(".")
     place = section if section in ("default_hooks", "custom_hooks", "param_scheduler") and "." not in rest else path
     known = {"type", "_scope_", *parameters, *_READ_BY_RUNNER.get(place, ())} - _GIVEN.get(place, set())
-    _refuse_unknown(settings, known, f"{path}.")
+    yield from _unknown(settings, known, f"{path}.")
 
 
-def _check_tree(settings: Any, registries: tuple, path: str) -> None:
+def _unread_in(settings: Any, registries: tuple, path: str) -> Iterator[str]:
     if isinstance(settings, dict):
         if path in _PLAIN_KEYS:
-            _refuse_unknown(settings, _PLAIN_KEYS[path], f"{path}.")
+            yield from _unknown(settings, _PLAIN_KEYS[path], f"{path}.")
         elif "_scope_" in settings:
             return
         elif "type" in settings:
             component = find_component(settings["type"], registries, f"{path}.")
-            _check_arguments(settings, component, path)
+            yield from _unknown_arguments(settings, component, path)
             is_own = component.__module__.startswith("mmfloat.") and not component.__module__.endswith(".albu")
             if not (is_own or path == "optim_wrapper"):
                 return
         elif path.startswith("default_hooks.") and path.count(".") == 1:
-            raise UserError(f"'{path}' matches no hook. A new hook needs a 'type'.")
-        children = [(key, value) for key, value in settings.items() if key not in _OPAQUE]
+            yield f"'{path}' matches no hook. A new hook needs a 'type'."
+        known = _PLAIN_KEYS.get(path, settings)
+        children = [(key, value) for key, value in settings.items() if key in known and key not in _OPAQUE]
     else:
         children = list(enumerate(settings)) if isinstance(settings, list | tuple) else []
     for key, value in children:
-        _check_tree(value, registries, f"{path}.{key}")
+        yield from _unread_in(value, registries, f"{path}.{key}")
+
+
+def _unread_settings(cfg: Config) -> Iterator[str]:
+    yield from _unknown(cfg, SECTIONS, "")
+    for section in ("data", "randomness", *_REGISTRIES):
+        yield from _unread_in(cfg.get(section), _REGISTRIES.get(section, ()), section)
+    yield from _unread_in(cfg.test_dataloader, (registry.TRANSFORMS,), "test_dataloader")
+    for name, defaults in cfg.get("component_defaults", {}).items():
+        yield from _unread_in({"type": name, **defaults}, _REGISTRIES["model"], f"component_defaults.{name}")
+
+
+def _refuse_all(problems: Iterable[str]) -> None:
+    """A config that was written for MMYOLO has several, and each try costs its author a start."""
+    found: list[str] = []
+    try:
+        found.extend(problems)
+    except UserError as error:
+        found.append(str(error))
+    if found:
+        raise UserError("\n  ".join(found))
 
 
 def _check_numbers(cfg: Config) -> None:
@@ -189,19 +218,14 @@ def _check_mixture(data: dict) -> None:
     }
     for name, known in keys.items():
         for number, settings in enumerate(listed_sets(data, name)):
-            _refuse_unknown(settings, known, f"data.{name}.{number}.")
+            _refuse_all(_unknown(settings, known, f"data.{name}.{number}."))
             if "root" not in settings:
                 raise UserError(f"'data.{name}.{number}' needs a 'root'.")
 
 
 def check_settings(cfg: Config) -> None:
-    _refuse_unknown(cfg, SECTIONS, "")
     _check_loaders(cfg)
-    for section in ("data", "randomness", *_REGISTRIES):
-        _check_tree(cfg.get(section), _REGISTRIES.get(section, ()), section)
-    _check_tree(cfg.test_dataloader, (registry.TRANSFORMS,), "test_dataloader")
-    for name, defaults in cfg.get("component_defaults", {}).items():
-        _check_tree({"type": name, **defaults}, _REGISTRIES["model"], f"component_defaults.{name}")
+    _refuse_all(_unread_settings(cfg))
     _check_numbers(cfg)
     _check_mixture(cfg.data)
     if any("max_detections" in each and each["type"] == "FloatMetric" for each in components(cfg.val_evaluator)):

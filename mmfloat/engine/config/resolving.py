@@ -50,6 +50,8 @@ def _translate_stock_spellings(cfg: Config) -> None:
     for name, loop in (("val_cfg", "ValLoop"), ("test_cfg", "TestLoop")):
         if cfg.get(name) in ({}, {"type": loop}):
             cfg.pop(name)
+    if isinstance(checkpoint := lookup(cfg, "default_hooks.checkpoint"), dict):
+        checkpoint.setdefault("type", "CheckpointHook")
     if nms := lookup(cfg, "model.test_cfg.nms"):
         if nms.keys() - {"type", "iou_threshold"} or nms.get("type", "nms") != "nms":
             raise UserError(f"'model.test_cfg.nms' takes only type='nms' and an iou_threshold, not {dict(nms)}.")
