@@ -22,7 +22,6 @@ from mmfloat.threads import available_threads
 
 PEERS = "benchmarks.peers"
 PEER_NETWORKS, PARTS = ("yolov8n", "yolo11n", "yolo26n", "yolo26n-p2"), ("speed", "start", "tiling", "backends")
-ROUNDS = 3
 REPEATS = 10  # of the frames, in the folder that `mmfloat detect` is timed on
 MOSAIC_WH, MOSAICS, MOSAIC_FLOOR = (4000, 2250), 3, 0.02
 
@@ -76,7 +75,7 @@ def our_speeds(name: str, model: Path, out: Path, frames: Path, options: Sequenc
     return {f"{label}, whole": seconds / summary["images"], f"{label}, warm": further}
 
 
-def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: Sequence[str]) -> None:
+def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: Sequence[str], rounds: int) -> None:
     """The contenders take turns, since a machine's speed drifts. The peers' slow defaults run only once."""
     once, threads, is_large = frames / "once", available_threads(), int(frames.name) >= 2 * 576
     peers: dict[str, tuple] = {}
@@ -90,7 +89,7 @@ def compare_speed(models: dict[str, Path], folder: Path, frames: Path, options: 
             peers[f"{name}, OpenVINO, queued"] = "queued", export, once, False, is_large, threads
     for model in models.values():  # which leaves each converted and compiled in the cache
         timed(*MMFLOAT, "detect", once, "--model", model, "--out", folder / "out", "--overwrite", *options)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, arguments in peers.items():
             seconds[name].append(in_process(PEERS, *arguments))
         for name, model in models.items():
@@ -184,6 +183,7 @@ def main() -> None:
     parser.add_argument("--hsh", type=Path, help="a trained YOLOv8-HSH model file, which 'tiling' needs")
     parser.add_argument("--model", type=Path, default=SHIPPED_MODEL, help="default: the shipped one")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--rounds", type=int, default=3, help="of which 'speed' gives the median")
     parser.add_argument("--avx2", action="store_true", help="cap the instructions, as on most laptops")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "benchmark"), help="for the peers' files")
     args = parser.parse_args()
@@ -195,12 +195,13 @@ def main() -> None:
     folder, options = args.work_dir, ["--backend", "openvino"] if args.avx2 else []
     folder.mkdir(parents=True, exist_ok=True)
     if "speed" in args.parts:
-        compare_speed(models, folder, write_frames(images, folder, (1920, 1080)), options)
+        compare_speed(models, folder, write_frames(images, folder, (1920, 1080)), options, args.rounds)
         compare_speed(
             {name: models[name] for name in ("mmfloat_n", "fast")},
             folder,
             write_frames(images, folder, (3840, 2160)),
             options,
+            args.rounds,
         )
     if "start" in args.parts:
         compare_starts(models, folder, write_frames(images, folder, (1920, 1080)))
