@@ -21,6 +21,8 @@ TRAINING_OBJECT_PX, TRAINING_TOLERANCE = 32.0, 2.0
 NEAR_USUAL, NEAR_OWN = 1.25, 1.12
 # The typical size of what is found grows as this power of the scale, since ever smaller things come into view.
 SIZE_POWER = 0.6
+# For some models it grows far less, and each step towards the known size then falls short.
+MOST_STEPS = 5
 # A JPEG file decodes faster at these shares of its size. One stands in for a scale up to this much larger.
 DECODED_SHARES, NEAR_DECODED = (2, 4, 8), 1.07
 # About two clear objects.
@@ -125,7 +127,7 @@ class Scales:
             if side == coarsest:
                 return self.unseen(size_wh)
             side = self._settled(size_wh, side / 2, 1)
-        for _ in range(2):
+        for _ in range(MOST_STEPS):
             wanted = self._settled(size_wh, side * (known_px / trial(side).object_px) ** (1 / SIZE_POWER))
             if wanted == usual or _is_near(wanted, side, NEAR_OWN):
                 side = wanted if wanted == usual else side

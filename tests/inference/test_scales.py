@@ -172,3 +172,8 @@ def test_litter_that_the_trials_did_not_see_is_counted_at_its_own_scale(cli, fra
 def test_fast_takes_a_size_that_a_file_decodes_at_if_that_is_near(size, side):
     assert Detector("fast").pipeline.scales.quickest(size, Scale(1024, "")).long_side == side
     assert Detector().pipeline.scales.quickest(size, Scale(1024, "")).long_side == 1024
+
+
+def test_the_trial_goes_on_for_a_model_whose_finds_hardly_grow_with_the_scale():
+    scales = Scales(1024, finest=1.0, object_px=22.8)
+    assert scales.by_trial((1920, 1080), lambda side: Seen(20, 22.8 * (side / 1024) ** 0.19)).long_side == 1024
