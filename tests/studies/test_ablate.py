@@ -29,11 +29,13 @@ def test_the_tutorial_and_what_a_second_run_repeats(cli, monkeypatch):
     Path("my_study").mkdir()
     for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", tutorial, re.DOTALL):
         Path(name).write_text(code)
-    info, scenes, ablate = (shlex.split(line) for line in re.findall(r"^mmfloat (.*)", tutorial, re.MULTILINE))
+    info, scenes, ablate, train, detect = map(shlex.split, re.findall(r"^mmfloat (.*)", tutorial, re.MULTILINE))
     monkeypatch.setattr(demo, "SCENES", {"train": 4, "val": 3})
     gates = sum(width * width + width for width in (64, 128, 256))
     assert cli(*info, "--json").json["parameters"] == 3_011_807 + gates
     cli(*scenes)
+    cli(*train, *QUICK)
+    assert cli(*detect, "--json").json["images"] == 3
     ablate += [*QUICK, "--jobs", 2, "--json"]
 
     baseline, gated = cli(*ablate).json
